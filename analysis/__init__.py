@@ -1,0 +1,1 @@
+"""Sampling, the check, reports and the sampler gauntlet."""

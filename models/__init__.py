@@ -1,0 +1,1 @@
+"""The mathematics: statistics, exact posteriors, PyMC models and decisions."""
