@@ -1,0 +1,1 @@
+"""Find the exact answer of a PyMC model that someone else wrote."""
