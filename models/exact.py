@@ -1,0 +1,243 @@
+"""A posterior in closed form: a product of independent conjugate factors."""
+
+import hashlib
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from html import escape
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from .errors import InputError, LimitError, listed
+from .family import Family
+from .labels import coordinate
+from .marginals import InverseWishartEntries
+from .statistics import Groups, Rows, Statistics
+from .target import Array, Axes, OutsideSupport, Pivot, Values, element_labels, shape_of
+
+if TYPE_CHECKING:
+    import pymc as pm
+    import xarray as xr
+
+MAX_DRAWN_VALUES = 500_000_000
+# An interval for a covariance takes quadrature, which is too slow for a large matrix.
+MAX_QUADRATURE_ENTRIES = 200
+
+
+@dataclass(frozen=True, eq=False)
+class Factor:
+    """One family with its statistics, over a labelled batch of groups and columns."""
+
+    prior: Family
+    statistics: Statistics
+    axes: Mapping[str, Axes]
+    prefix: str = ""
+
+    @cached_property
+    def law(self) -> Family:
+        return self.prior.updated(self.statistics)
+
+    @cached_property
+    def inputs(self) -> dict[str, Any]:
+        return self.prior.inputs(self.statistics)
+
+    @property
+    def variables(self) -> dict[str, Axes]:
+        return self.named(self.axes)
+
+    def named[T](self, by_variable: Mapping[str, T]) -> dict[str, T]:
+        return {self.prefix + name: value for name, value in by_variable.items()}
+
+    def own(self, values: Values) -> dict[str, Array]:
+        return {name: values[self.prefix + name] for name in self.axes}
+
+    def without_data(self) -> "Factor":
+        return replace(self, statistics=self.statistics.map(np.zeros_like))
+
+    def pivots(self, draws: Values) -> Iterator[Pivot]:
+        try:
+            for pivot in self.law.pivots(self.own(draws), self.axes):
+                scaled_by = pivot.scaled_by and self.prefix + pivot.scaled_by
+                yield replace(pivot, name=self.prefix + pivot.name, scaled_by=scaled_by)
+        except OutsideSupport as fault:
+            raise OutsideSupport(f"{self.prefix}{fault}") from None
+
+
+class Exact(ABC):
+    """What every closed-form posterior offers. It is a `Target` of the check."""
+
+    scope = "joint"
+    unchecked: Mapping[str, str] = {}
+
+    @property
+    @abstractmethod
+    def factors(self) -> Sequence[Factor]: ...
+
+    @property
+    @abstractmethod
+    def title(self) -> str: ...
+
+    @abstractmethod
+    def observations(
+        self, data: Any, weights: Any = None, by: Any = None
+    ) -> list[tuple[Factor, Rows, Groups]]:
+        """Raw rows for each factor, with no statistic taken."""
+
+    @cached_property
+    def variables(self) -> dict[str, Axes]:
+        return _joined(factor.variables for factor in self.factors)
+
+    @property
+    def size(self) -> int:
+        """The number of values in one draw."""
+        return sum(int(np.prod(shape_of(axes))) for axes in self.variables.values())
+
+    def __getitem__(self, variable: str) -> Any:
+        """The exact marginal, with the methods of scipy.stats.
+
+        A moment is infinite where its integral diverges, and NaN where it has no value at all.
+        """
+        for factor in self.factors:
+            if variable in factor.variables:
+                return factor.named(factor.law.marginals())[variable]
+        raise KeyError(f"no variable {variable!r}; there are {listed(self.variables)}")
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.variables)
+
+    def map(self) -> dict[str, Array]:
+        """The joint mode. Raises `UndefinedError` if there is no single one."""
+        return _joined(factor.named(factor.law.mode()) for factor in self.factors)
+
+    def mle(self) -> dict[str, Array]:
+        """The maximum of the likelihood. Raises `UndefinedError` if there is no single one."""
+        return _joined(f.named(f.prior.mle(f.statistics)) for f in self.factors)
+
+    @property
+    def log_evidence(self) -> float:
+        """Of the ordered observations. Only explicit priors make it a basis for a Bayes factor."""
+        return sum(factor.prior.log_evidence(factor.statistics) for factor in self.factors)
+
+    @property
+    @abstractmethod
+    def explicit(self) -> bool:
+        """No prior took anything from the data."""
+
+    def log_density(self, values: Values) -> Array:
+        """The joint log density of each draw; values have shape (draw, ...)."""
+        return np.sum([factor.law.log_density(factor.own(values)) for factor in self.factors], 0)
+
+    def pivots(self, draws: Values) -> Iterator[Pivot]:
+        for factor in self.factors:
+            yield from factor.pivots(draws)
+
+    def draw(self, chains: int = 4, draws: int = 1000, seed: int | None = None) -> "xr.DataTree":
+        """Independent exact draws, in the layout of a sampler's trace."""
+        import xarray as xr
+
+        self.require_room(chains, draws)
+        values = self.random(np.random.default_rng(self.stream(seed)), chains * draws)
+        shaped = {name: x.reshape(chains, draws, *x.shape[1:]) for name, x in values.items()}
+        return xr.DataTree.from_dict({"posterior": self.dataset(shaped)})
+
+    def random(self, rng: np.random.Generator, draws: int) -> dict[str, Array]:
+        return _joined(factor.named(factor.law.random(rng, draws)) for factor in self.factors)
+
+    def stream(self, seed: int | None) -> np.random.SeedSequence:
+        """Random numbers of this posterior's own. Shared ones would tie two posteriors together."""
+        digest = hashlib.blake2b(digest_size=16)
+        for factor in self.factors:
+            digest.update(repr((factor.prior, factor.prefix)).encode())
+            for array in vars(factor.statistics).values():
+                digest.update(np.ascontiguousarray(array, dtype=float))
+        return np.random.SeedSequence(checked_seed(seed), spawn_key=[int(digest.hexdigest(), 16)])
+
+    def require_room(self, chains: int, draws: int) -> None:
+        require_counts(chains=chains, draws=draws)
+        if self.size * chains * draws > MAX_DRAWN_VALUES:
+            raise LimitError(
+                f"{self.size:,} parameters x {chains * draws:,} draws is past the limit of "
+                f"{MAX_DRAWN_VALUES:,} values; ask for fewer draws, choose fewer columns or a "
+                "diagonal model, or use the closed form alone (--exact-only)"
+            )
+
+    def dataset(self, values: Values) -> "xr.Dataset":
+        """Label arrays of shape (chain, draw, ...)."""
+        import xarray as xr
+
+        chains, draws = next(iter(values.values())).shape[:2]
+        coords: dict[str, Any] = {"chain": np.arange(chains), "draw": np.arange(draws)}
+        arrays = {}
+        for name, axes in self.variables.items():
+            coords |= {axis.name: coordinate(axis.labels) for axis in axes}
+            arrays[name] = (("chain", "draw", *(axis.name for axis in axes)), values[name])
+        return xr.Dataset(arrays, coords)
+
+    def to_pymc(self, data: Any = None, *, weights: Any = None, by: Any = None) -> "pm.Model":
+        """The model on statistics or, given `data`, the textbook one with a term for each row.
+
+        `data` is what was fitted: the observations, or the pair (X, y).
+        """
+        from .pymc_model import fast_model, row_model
+
+        if data is None:
+            return fast_model(self.factors)
+        return row_model(self.observations(data, weights, by))
+
+    def summary(self, probability: float = 0.95, most: int | None = None) -> pd.DataFrame:
+        """Mean, SD and central interval of each parameter, or of the first `most` of each kind."""
+        tables = []
+        for name, axes in self.variables.items():
+            law, shape = self[name], shape_of(axes)
+            columns = {"mean": law.mean(), "sd": law.std(), "lower": np.nan, "upper": np.nan}
+            if (
+                not isinstance(law, InverseWishartEntries)
+                or law.scale.size <= MAX_QUADRATURE_ENTRIES
+            ):
+                columns["lower"], columns["upper"] = law.interval(probability)
+            flat = {key: np.broadcast_to(value, shape).ravel() for key, value in columns.items()}
+            tables.append(
+                pd.DataFrame(flat, quantity_names(name, element_labels(axes))).iloc[:most]
+            )
+        return pd.concat(tables)
+
+    def __repr__(self) -> str:
+        return f"{self.title}\n{self.summary(most=10).to_string(float_format='{:.4g}'.format)}"
+
+    def _repr_html_(self) -> str:
+        table = self.summary(most=10).to_html(float_format="{:.4g}".format)
+        return f"<p><b>{escape(self.title)}</b> ({self.size:,} values, 95% intervals)</p>{table}"
+
+
+def bayes_factor(first: Exact, second: Exact, *, log: bool = False) -> float:
+    """The ratio of two evidences of the same data."""
+    if not (first.explicit and second.explicit):
+        raise InputError(
+            "a Bayes factor needs explicit priors, but a default one was scaled from the data; "
+            "give every prior parameter, or compare by leave-one-out prediction"
+        )
+    difference = first.log_evidence - second.log_evidence
+    return difference if log else float(np.exp(difference))
+
+
+def quantity_names(name: str, labels: Iterable[str]) -> list[str]:
+    return [f"{name}[{label}]" if label else name for label in labels]
+
+
+def require_counts(**counts: Any) -> None:
+    for name, count in counts.items():
+        if not isinstance(count, int | np.integer) or count < 1:
+            raise InputError(f"{name} must be a whole number, 1 or more; got {count!r}")
+
+
+def checked_seed(seed: Any) -> int | None:
+    if seed is not None and not (isinstance(seed, int | np.integer) and seed >= 0):
+        raise InputError(f"seed must be a whole number, 0 or more; got {seed!r}")
+    return seed if seed is None else int(seed)
+
+
+def _joined[T](parts: Iterable[Mapping[str, T]]) -> dict[str, T]:
+    return {name: value for part in parts for name, value in part.items()}
