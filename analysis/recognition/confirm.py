@@ -1,0 +1,165 @@
+"""Solve for a block's law, then try to refute it at points that the solution never saw."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import islice
+
+import numpy as np
+
+from conjugauge.analysis.recognition.density import (
+    BlockDensity,
+    Conditional,
+    ModelDensity,
+    NotRecognised,
+)
+from conjugauge.analysis.recognition.laws import Beta, Dirichlet, Gamma, Law, Wishart
+from conjugauge.analysis.recognition.normal import Clusters, Normal
+from conjugauge.analysis.recognition.screen import Branches
+from conjugauge.models.target import Array
+
+type Solver = Callable[[Conditional], Law]
+
+DISTANCES = np.concatenate([np.linspace(0.1, 3, 12), np.geomspace(4, 1e4, 12), [1e6, 1e10, 1e30]])
+"""In SDs, each taken in a random direction and in its opposite."""
+CONDITIONING_POINTS = 3
+
+_FAMILIES = {
+    "real": "normal",
+    "positive": "gamma or inverse gamma",
+    "unit": "beta",
+    "simplex": "Dirichlet",
+    "matrix": "Wishart",
+}
+
+
+@dataclass(frozen=True)
+class Block:
+    """Variables whose law is known, given all the others."""
+
+    density: BlockDensity
+    branches: Branches
+    solve: Solver
+    start: Conditional
+    law: Law
+    """The law at `start`. If the block depends on no other variable, this is its posterior."""
+
+    @property
+    def names(self) -> list[str]:
+        return list(self.density.shapes)
+
+
+def find_block(
+    model: ModelDensity, names: Sequence[str], support: str, rng: np.random.Generator
+) -> Block:
+    density = BlockDensity(model, names)
+    if not density.size:
+        raise NotRecognised("it has no elements")
+    branches = Branches(density)
+    usable = (
+        start
+        for start in (Conditional(density, point) for point in model.starts)
+        if np.isfinite(start(start.x[None])[0]).all()
+    )
+    starts = list(islice(usable, CONDITIONING_POINTS if density.given else 1))
+    if not starts:
+        raise NotRecognised("the log density is not finite at the model's initial point")
+    failures = []
+    for solve in _solvers(support, starts[0], rng):
+        try:
+            laws = [confirm(start, solve, branches, rng) for start in starts]
+        except _Mismatch as mismatch:
+            failures.append(mismatch.improper)
+        else:
+            if support == "real" and density.given:
+                # The initial point may be absurdly far from the data, which makes a covariance
+                # given that point singular. Later blocks start from a plausible value instead.
+                step = steps_to(np.ones(1), density.size, rng)[:1]
+                model.starts = [
+                    start.point | density.unpack(law.probe(step)[0])
+                    for start, law in zip(starts, laws, strict=True)
+                ]
+            return Block(density, branches, solve, starts[0], laws[0])
+    given = ", given the other variables," if density.given else ""
+    proper = "proper " if all(failures) else ""
+    raise NotRecognised(f"its log density{given} is not that of a {proper}{_FAMILIES[support]} law")
+
+
+def _solvers(support: str, start: Conditional, rng: np.random.Generator) -> list[Solver]:
+    if support == "real":
+        return [partial(Normal.solve, clusters=Clusters.find(start, rng))]
+    if support == "positive":
+        return [partial(Gamma.solve, power=power) for power in (1, -1, -2, 2)]
+    solvers: dict[str, Solver] = {
+        "unit": Beta.solve,
+        "simplex": Dirichlet.solve,
+        "matrix": Wishart.solve,
+    }
+    return [solvers[support]]
+
+
+class _Mismatch(NotRecognised):
+    def __init__(self, improper: bool) -> None:
+        self.improper = improper
+
+
+def steps_to(distances: Array, size: int, rng: np.random.Generator) -> Array:
+    """Shape (2 * len(distances), 1, size). Every element goes out on both sides."""
+    shape = (len(distances), 1, size)
+    steps = distances[:, None, None] * rng.uniform(0.5, 1, shape) * rng.choice([-1, 1], shape)
+    return np.concatenate([steps, -steps])
+
+
+def confirm(
+    density: Conditional, solve: Solver, branches: Branches, rng: np.random.Generator
+) -> Law:
+    """The law at one value of the other variables, checked across the whole support."""
+    law = solve(density)
+    if not law.proper.all():
+        raise _Mismatch(improper=True)
+    size = density.density.size
+    probes = law.probe(steps_to(DISTANCES, size, rng))
+    edges = law.probe(steps_to(np.geomspace(1e2, 1e100, 12), size, rng), edge=True)
+    everywhere = np.concatenate([probes, edges])[:, 0]
+    branches.require_smooth(density.point | density.density.unpack(everywhere))
+    if not matches(density, law, probes, tolerance=1e-9, solve=solve).all():
+        raise _Mismatch(improper=False)
+    return law
+
+
+def matches(
+    density: Conditional, law: Law, probes: Array, tolerance: float, solve: Solver | None = None
+) -> Array:
+    """For each entry of the batch, whether values and gradients agree at all of the probes.
+
+    A gap above the relative `tolerance` is excused only if rounding explains it. To measure
+    that, the law is solved and compared again with noise added to every step of the model.
+    """
+
+    def gaps(density: Conditional, claim: Law) -> tuple[Array, Array]:
+        values, gradients = density(probes)
+        difference = values - claim.kernel(probes)
+        slope = law.per_sd(probes, gradients - claim.gradient(probes))
+        return np.dstack([difference - difference[0], slope]), values
+
+    kernel = law.kernel(probes)
+    scale = 1 + np.abs(np.dstack([kernel - kernel[0], law.per_sd(probes, law.gradient(probes))]))
+    gap, values = gaps(density, law)
+    allowed = tolerance * scale
+    allowed[..., 0] += 1e-15 * np.abs(values)
+    # However coarse the rounding, it may not excuse a gap that would mislead the check.
+    ceiling = 0.05 + 1e-3 * scale
+    ceiling[..., 0] += 1e-13 * np.abs(values)
+    ceiling[..., 1:] = ceiling[..., 1:].max(axis=-1, keepdims=True)
+
+    def within(limit: Array) -> Array:
+        return np.all(np.isfinite(gap) & (np.abs(gap) <= limit), axis=(0, 2)) & law.proper
+
+    if solve is not None:
+        noisy = replace(density, noise=np.random.default_rng(0))
+        for _ in range(4):
+            if np.array_equal(within(allowed), within(np.maximum(allowed, ceiling))):
+                break
+            rounding = 4 * np.abs(gaps(noisy, solve(noisy))[0] - gap)
+            allowed = np.fmax(allowed, np.minimum(rounding, ceiling))
+    return within(allowed)
