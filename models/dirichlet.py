@@ -164,6 +164,9 @@ class Dirichlet(Family):
 
     # Breaking a stick at each level splits prior and likelihood alike into independent coins.
 
+    def sampled_as(self) -> type[Family]:
+        return BetaBernoulli
+
     def inputs(self, statistics: LevelCounts) -> dict[str, Any]:
         coins = BetaBernoulli(*self._sticks(self.alpha))
         return coins.inputs(Tally(*self._sticks(statistics.counts)))

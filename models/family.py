@@ -134,6 +134,10 @@ class Family(ABC):
 
     # The PyMC side. It sees the prior and the statistics, never the update.
 
+    def sampled_as(self) -> type["Family"]:
+        """The family whose fast model this one uses."""
+        return type(self)
+
     @abstractmethod
     def inputs(self, statistics: Any) -> dict[str, Any]:
         """The arrays that the fast model reads. A bool picks between forms of the model."""

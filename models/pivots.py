@@ -49,8 +49,8 @@ def stick_fractions(name: str, shares: Array) -> Array:
 def covariance_root(name: str, matrices: Array) -> Array:
     """Cholesky factors of drawn matrices, which must be symmetric and positive definite."""
     variances = diagonal(matrices)
-    if (variances <= 0).any():
-        raise OutsideSupport(f"{name} has a draw with a diagonal entry that is not positive")
+    if (variances <= 0).any() or not np.isfinite(matrices).all():
+        raise OutsideSupport(f"{name} has a draw that is infinite or not positive definite")
     sd = np.sqrt(variances)[..., None]
     correlation = matrices / sd / sd.mT
     if abs(correlation - correlation.mT).max() > ROUNDING_SLACK:

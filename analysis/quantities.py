@@ -1,0 +1,174 @@
+"""Everything that the check measures about each tested quantity, before any judgement."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtr
+
+from ..models.exact import quantity_names
+from ..models.target import Array, OutsideSupport, Pivot, Target, Values
+from .diagnostics import ess, rank_diagnostics
+from .normal_scores import Precision, normal_scores
+
+BINS = {"lower tail": (-np.inf, -1.96), "upper tail": (1.96, np.inf), "middle": (-0.43, 0.43)}
+BIN_SHARES = {name: float(ndtr(high) - ndtr(low)) for name, (low, high) in BINS.items()}
+VALUES_PER_BATCH = 2**18
+BLUR_DRAWS = 16
+# A score that one rounding step moves by more than this says more about the file than the sampler.
+MAX_BLUR = 0.2
+
+
+@dataclass
+class Quantities:
+    """The elements of one pivot."""
+
+    name: str
+    shape: tuple[int, ...]
+    pool: str | None
+    scaled_by: str | None
+    scores: Array
+    """Shape (element, chain, draw)."""
+    table: pd.DataFrame
+
+
+def measure(target: Target, draws: Values, rng: np.random.Generator) -> list[Quantities]:
+    """Draws are (chain, draw, ...). Raises `OutsideSupport` for any that the target rules out."""
+    precisions = {name: Precision.of(values) for name, values in draws.items()}
+    coarsest = max(precisions.values(), key=lambda precision: precision.relative)
+    chains, length = next(iter(draws.values())).shape[:2]
+    found: list[Quantities] = []
+    with np.errstate(all="ignore"):
+        # One chain at a time, so that the pivots need a fraction of the memory of the draws.
+        for chain in range(chains):
+            own = {name: _numeric(values[chain]) for name, values in draws.items()}
+            for number, pivot in enumerate(target.pivots(own)):
+                if chain == 0:
+                    found.append(_empty(pivot, chains, length))
+                _add_chain(found[number], chain, pivot, coarsest, rng)
+        blurs = list(_blurs(target, draws, precisions, coarsest))
+        # Within a joint law, only 0 / 0 at an edge leaves a pivot undefined.
+        most_undefined = 0.5 if target.scope == "joint" else 0.01
+        for quantities, blur in zip(found, blurs, strict=True):
+            table = quantities.table
+            lumped = (table.pop("lumped") > 0.5) & (coarsest.relative > 1e-15)
+            table["blurred"] = (
+                (blur > MAX_BLUR) | lumped | (table.pop("undefined") > most_undefined)
+            )
+            table["sampled_sd"] = np.sqrt(table.pop("scatter") / (chains * length))
+            raw = _marginal_draws(quantities, draws) if table["marginal"].iloc[0] else None
+            quantities.table = table.assign(**_summaries(quantities.scores, raw))
+    return found
+
+
+def convergence(series: Array) -> dict[str, Array]:
+    """R-hat and bulk ESS of (series, chain, draw)."""
+    parts = [rank_diagnostics(series[batch]) for batch in _batches(series)]
+    return dict(
+        zip(("r_hat", "ess_bulk"), map(np.concatenate, zip(*parts, strict=True)), strict=True)
+    )
+
+
+def by_element(values: Array) -> Array:
+    return values.reshape(*values.shape[:2], -1).transpose(2, 0, 1)
+
+
+def _numeric(values: Array) -> Array:
+    return values if values.dtype.kind in "iu" else values.astype(float, copy=False)
+
+
+def _batches(series: Array) -> Iterator[slice]:
+    step = max(VALUES_PER_BATCH // series[0].size, 1)
+    return (slice(start, start + step) for start in range(0, len(series), step))
+
+
+def _empty(pivot: Pivot, chains: int, length: int) -> Quantities:
+    shape = pivot.values.shape[1:]
+    columns: dict[str, Any] = {"variable": pivot.name, "marginal": pivot.marginal}
+    for column, method in (("exact_mean", "mean"), ("exact_sd", "std")):
+        known = pivot.marginal and hasattr(pivot.law, method)
+        moment = getattr(pivot.law, method)() if known else np.nan
+        columns[column] = np.broadcast_to(moment, shape).ravel()
+    columns |= dict.fromkeys(("sampled_mean", "scatter", "undefined", "lumped", "first_mass"), 0.0)
+    table = pd.DataFrame(
+        columns, pd.Index(quantity_names(pivot.name, pivot.labels), name="quantity")
+    )
+    scores = np.empty((len(table), chains, length), "float32")
+    return Quantities(pivot.name, shape, pivot.pool, pivot.scaled_by, scores, table)
+
+
+def _add_chain(
+    quantities: Quantities, chain: int, pivot: Pivot, precision: Precision, rng: np.random.Generator
+) -> None:
+    table, (_, chains, length) = quantities.table, quantities.scores.shape
+    scored = normal_scores(pivot.values, pivot.law, precision, rng)
+    values, scores = pivot.values.reshape(length, -1), scored.scores.reshape(length, -1)
+    if scored.outside.any():
+        draw, element = np.argwhere(scored.outside.reshape(length, -1))[0]
+        raise OutsideSupport(
+            f"{table.index[element]} has a draw of {values[draw, element]:.6g}, which the exact "
+            "posterior rules out"
+        )
+    undefined = np.isnan(scores)
+    if undefined.any():
+        scores[undefined] = rng.standard_normal(undefined.sum())
+        table["undefined"] += undefined.mean(0) / chains
+    quantities.scores[:, chain] = scores.T
+    if np.ndim(scored.mass):
+        mass = scored.mass.reshape(length, -1)
+        table["first_mass"] = mass[0]
+        if hasattr(pivot.law, "pdf"):
+            table["lumped"] += (mass > 0.25).mean(0) / chains
+    mean = values.mean(0)
+    shift = mean - table["sampled_mean"].to_numpy()
+    table["scatter"] += length * (values.var(0) + shift**2 * chain / (chain + 1))
+    table["sampled_mean"] += shift / (chain + 1)
+
+
+def _blurs(
+    target: Target, draws: Values, precisions: Mapping[str, Precision], coarsest: Precision
+) -> Iterator[Array]:
+    """How far each score moves when every stored number moves by one rounding step."""
+    few = {name: _numeric(values[0, -BLUR_DRAWS:]) for name, values in draws.items()}
+    rng = np.random.default_rng(0)
+    moved = {
+        name: values + precisions[name].step(values) * rng.choice([-1, 1], values.shape)
+        if precisions[name].relative
+        else values
+        for name, values in few.items()
+    }
+
+    def scores(pivot: Pivot) -> Array:
+        return normal_scores(pivot.values, pivot.law, coarsest, np.random.default_rng(0)).scores
+
+    before = [scores(pivot) for pivot in target.pivots(few)]
+    try:
+        after = [scores(pivot) for pivot in target.pivots(moved)]
+    except OutsideSupport:
+        after = before
+    for first, second in zip(before, after, strict=True):
+        yield np.sqrt(np.mean(np.nan_to_num(first - second) ** 2, axis=0)).ravel()
+
+
+def _marginal_draws(quantities: Quantities, draws: Values) -> Array | None:
+    values = draws.get(quantities.name)
+    return None if values is None or values.shape[2:] != quantities.shape else by_element(values)
+
+
+def _summaries(scores: Array, raw: Array | None) -> dict[str, Array]:
+    parts = []
+    for batch in _batches(scores):
+        z = scores[batch].astype(float)
+        mean = z.mean((1, 2))
+        squares = (z - mean[:, None, None]) ** 2
+        part = {"location": mean, "spread": np.sqrt(squares.mean((1, 2)))}
+        part |= {"ess_location": ess(z), "ess_spread": ess(squares), "largest": abs(z).max((1, 2))}
+        for name, (low, high) in BINS.items():
+            inside = (z > low) & (z < high)
+            part |= {name: inside.mean((1, 2)), f"ess {name}": ess(inside)}
+        judged = z if raw is None else np.ascontiguousarray(raw[batch], dtype=float)
+        part["constant"] = (judged == judged[:, :1, :1]).all((1, 2))
+        parts.append(part | convergence(judged))
+    return {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}

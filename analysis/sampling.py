@@ -1,0 +1,234 @@
+"""MCMC on a posterior's PyMC model, or on a user's own."""
+
+from collections.abc import Callable, Iterator
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import xarray as xr
+from tqdm import tqdm
+
+from ..models.errors import InputError, LimitError
+from ..models.exact import Exact, checked_seed, require_counts
+from ..models.target import Array
+from .blocks import Block, Plan
+from .samplers import Sampler, cores, run_sampler, sampler_name
+from .targets import is_pymc_model, posterior_of
+
+NUTPIE_TUNE = 400
+PYMC_TUNE = 1000
+TARGET_ACCEPT = 0.8
+LONG_TAIL_TARGET_ACCEPT = 0.95
+# A covariance cannot be cut into blocks, and NUTS on this many coupled parameters takes hours.
+MAX_COUPLED_PARAMETERS = 50_000
+NUTPIE_STATISTICS = {
+    "diverging": "diverging",
+    "energy": "energy",
+    "logp": "lp",
+    "depth": "tree_depth",
+    "n_steps": "n_steps",
+    "step_size": "step_size",
+}
+
+type Drawn = tuple[dict[str, Array], dict[str, Array]]
+"""Coordinates and sampler statistics, each as (chain, draw, ...)."""
+
+
+def sample(
+    posterior: Any,
+    sampler: Sampler = "nutpie",
+    *,
+    chains: int = 4,
+    draws: int = 1000,
+    seed: int | None = None,
+    tune: int | None = None,
+    target_accept: float | None = None,
+    progress: bool = True,
+) -> xr.DataTree:
+    """Sample a posterior's fast model, or a PyMC model. The same seed gives the same draws.
+
+    `sampler` is "nutpie", "pymc", "metropolis", "slice", "advi", "numpyro", or a function of a PyMC
+    model, chains, draws and a seed. A discrete variable always takes PyMC's Gibbs step.
+    """
+    posterior, name = posterior_of(posterior), sampler_name(sampler)
+    require_counts(chains=chains, draws=draws)
+    seed = fresh_seed() if seed is None else checked_seed(seed)
+    assert seed is not None
+    options: dict[str, Any] = {"target_accept": target_accept} | (
+        {} if tune is None else {"tune": tune}
+    )
+    if is_pymc_model(posterior):
+        trace = run_sampler(posterior, sampler, chains, draws, seed, **options)
+    elif not isinstance(posterior, Exact):
+        raise InputError(
+            f"sample takes a posterior (call fit first) or a PyMC model; got {type(posterior).__name__}"
+        )
+    elif callable(sampler) or sampler in ("advi", "numpyro"):
+        require_room(posterior, chains, draws)
+        own = int(posterior.stream(seed).generate_state(1)[0])
+        trace = run_sampler(posterior.to_pymc(), sampler, chains, draws, own, **options)
+    else:
+        trace = _sample_blocks(posterior, sampler, chains, draws, seed, progress, **options)
+    trace["posterior"].attrs |= {
+        "sampler": name,
+        "seed": str(seed),
+        "conjugauge": version("conjugauge"),
+    }
+    return trace
+
+
+def fresh_seed() -> int:
+    return int(np.random.default_rng().integers(2**31))
+
+
+def require_room(posterior: Exact, chains: int, draws: int) -> None:
+    posterior.require_room(chains, draws)
+    if "Sigma" in posterior.variables and posterior.size > 2 * MAX_COUPLED_PARAMETERS:
+        raise LimitError(
+            f"sampling covariance matrices with {posterior.size // 2:,} parameters is past the limit "
+            f"of {MAX_COUPLED_PARAMETERS:,}; choose fewer columns, a shared or diagonal covariance, "
+            "or the closed form alone (--exact-only)"
+        )
+
+
+def _sample_blocks(
+    posterior: Exact,
+    sampler: str,
+    chains: int,
+    draws: int,
+    seed: int,
+    progress: bool,
+    *,
+    target_accept: float | None,
+    tune: int | None = None,
+) -> xr.DataTree:
+    require_room(posterior, chains, draws)
+    plan = Plan.of(posterior)
+    seeds = posterior.stream(seed).generate_state(len(plan.blocks))
+    statistics: list[dict[str, Array]] = []
+    shown = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
+    bar = tqdm(
+        total=len(seeds),
+        desc="Sampling",
+        bar_format=shown,
+        delay=2,
+        leave=False,
+        disable=not progress,
+    )
+
+    def advance(share: float) -> None:
+        bar.update(max(min(len(statistics) + share, len(seeds) - 1e-9) - bar.n, 0))
+
+    def coordinates() -> Iterator[dict[str, Array]]:
+        for block, own in zip(plan.blocks, map(int, seeds), strict=True):
+            usual = LONG_TAIL_TARGET_ACCEPT if block.long_tail else TARGET_ACCEPT
+            run = _nutpie if sampler == "nutpie" and not block.pieces[0].family.discrete else _pymc
+            accept = (
+                max(usual, target_accept) if block.long_tail and target_accept else target_accept
+            )
+            values, recorded = run(
+                block, sampler, chains, draws, tune, accept or usual, own, advance
+            )
+            statistics.append(recorded)
+            advance(0)
+            yield {name: x.reshape(chains * draws, *x.shape[2:]) for name, x in values.items()}
+
+    with bar, np.errstate(over="ignore"):
+        flat = plan.constrain(plan.gather(coordinates()))
+    values = {name: x.reshape(chains, draws, *x.shape[1:]) for name, x in flat.items()}
+    dataset, recorded = posterior.dataset(values), statistics[0]
+    if len(statistics) > 1:
+        flags = [own["diverging"] for own in statistics if "diverging" in own]
+        recorded = {"diverging": np.any(flags, axis=0)} if flags else {}
+    sample_stats = xr.Dataset(
+        {name: (("chain", "draw"), x) for name, x in recorded.items()},
+        {dim: dataset[dim] for dim in ("chain", "draw")},
+        {"blocks": len(statistics)},
+    )
+    return xr.DataTree.from_dict({"posterior": dataset, "sample_stats": sample_stats})
+
+
+def _nutpie(
+    block: Block,
+    sampler: str,
+    chains: int,
+    draws: int,
+    tune: int | None,
+    target_accept: float,
+    seed: int,
+    advance: Callable[[float], None],
+) -> Drawn:
+    import nutpie
+
+    tune = NUTPIE_TUNE if tune is None else tune
+    # The blocking call would swallow an interrupt and hand back a short trace.
+    running = nutpie.sample(
+        block.compiled(),
+        draws=draws,
+        tune=tune,
+        chains=chains,
+        cores=cores(chains),
+        seed=seed,
+        target_accept=target_accept,
+        progress_bar=False,
+        progress_callback=lambda each: advance(
+            np.mean([c.finished_draws / c.total_draws for c in each])
+        ),
+        return_raw_trace=True,
+        blocking=False,
+    )
+    try:
+        values, statistics = running.wait().get_arrow_trace()
+    except KeyboardInterrupt:
+        running.cancel()
+        raise
+
+    def column(by_chain: Any, name: str, shape: tuple[int, ...] = ()) -> Array:
+        arrays = (pa.array(chain.column(name))[tune:] for chain in by_chain)
+        flat = [(x.flatten() if shape else x).to_numpy(zero_copy_only=False) for x in arrays]
+        return np.reshape(flat, (chains, draws, *shape))
+
+    return (
+        {name: column(values, name, shape) for name, shape in block.program.shapes.items()},
+        {ours: column(statistics, name) for name, ours in NUTPIE_STATISTICS.items()},
+    )
+
+
+def _pymc(
+    block: Block,
+    sampler: str,
+    chains: int,
+    draws: int,
+    tune: int | None,
+    target_accept: float,
+    seed: int,
+    advance: Callable[[float], None],
+) -> Drawn:
+    tune = PYMC_TUNE if tune is None else tune
+    points = block.random_points(np.random.default_rng(seed), chains)
+    starts = [{name: x[chain] for name, x in points.items()} for chain in range(chains)]
+    trace: Any = run_sampler(
+        block.model(),
+        sampler,
+        chains,
+        draws,
+        seed,
+        target_accept=target_accept,
+        tune=tune,
+        initvals=None if block.pieces[0].family.discrete else starts,
+        return_inferencedata=False,
+        callback=lambda trace, draw: advance(
+            (draw.chain + draw.draw_idx / (tune + draws)) / chains
+        ),
+    )
+    if len(trace) < draws or trace.nchains < chains:
+        raise KeyboardInterrupt
+    recorded = {"diverging", "energy", "tree_depth", "step_size"} & set(trace.stat_names)
+    return (
+        {name: np.array(trace.get_values(name, combine=False, squeeze=False)) for name in points},
+        {
+            k: np.array(trace.get_sampler_stats(k, combine=False, squeeze=False))
+            for k in sorted(recorded)
+        },
+    )

@@ -1,0 +1,81 @@
+"""Sample, check, and go on until the check can decide."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from ..models.exact import MAX_DRAWN_VALUES, Exact, checked_seed, require_counts
+from .check import about_own_model, judge
+from .density import compare_own_density, compare_user_density, with_density
+from .result import Result
+from .samplers import Sampler, sampler_name
+from .sampling import fresh_seed, require_room, sample
+from .targets import as_target, is_pymc_model, posterior_of
+from .verdict import Standards
+
+# Each look spends this share of the false-alarm level that is left. Most runs need only one.
+SPENT_PER_LOOK = 0.75
+CAREFUL_TARGET_ACCEPT = (0.95, 0.99)
+
+
+def verify(
+    posterior: Any,
+    *,
+    sampler: Sampler = "nutpie",
+    chains: int = 4,
+    draws: int = 1000,
+    max_draws: int = 32_000,
+    seed: int | None = None,
+    alpha: float = 0.01,
+    location_tolerance: float = 0.25,
+    spread_tolerance: float = 0.25,
+    model: Any = None,
+    names: Mapping[str, str] | None = None,
+    progress: bool = True,
+) -> Result:
+    """Sample a posterior or a PyMC model, and check the draws against the exact answer.
+
+    While the verdict is inconclusive, it samples afresh with more draws in each chain, up to
+    `max_draws`, or with smaller steps after divergences. `alpha` covers all looks together. With
+    `model=`, it samples that PyMC model and checks it against `posterior`. See `check` for the rest.
+    """
+    standards, name = Standards(alpha, location_tolerance, spread_tolerance), sampler_name(sampler)
+    require_counts(chains=chains, draws=draws, max_draws=max_draws)
+    posterior, names, draws = posterior_of(posterior), names or {}, min(draws, max_draws)
+    seed = fresh_seed() if seed is None else checked_seed(seed)
+    assert seed is not None
+    target, gap = as_target(posterior, None, False, names), None
+    if isinstance(posterior, Exact):
+        require_room(posterior, chains, draws)
+        max_draws = min(max_draws, MAX_DRAWN_VALUES // (posterior.size * chains))
+        gap = compare_own_density(posterior) if model is None else None
+    if model is not None:
+        gap = compare_user_density(model, posterior, names)
+
+    careful = list(CAREFUL_TARGET_ACCEPT) if sampler in ("nutpie", "pymc", "numpyro") else []
+    target_accept, look = None, 0
+    while True:
+        trace = sample(
+            posterior if model is None else model,
+            sampler,
+            chains=chains,
+            draws=draws,
+            seed=seed + look * 2**31 // 64,
+            target_accept=target_accept,
+            progress=progress,
+        )
+        level = alpha * SPENT_PER_LOOK * (1 - SPENT_PER_LOOK) ** look
+        result, look = judge(trace, target, replace(standards, alpha=level), names), look + 1
+        if result.verdict != "inconclusive" or (gap is not None and not gap.matches):
+            break
+        if result.divergences and careful and not result.table.empty:
+            target_accept = careful.pop(0)
+        elif result.draws_needed is None or draws >= max_draws:
+            break
+        draws = min(result.draws_needed or draws, 8 * draws, max_draws)
+        del trace, result
+
+    result = replace(result, alpha=alpha, sampler=name, seed=seed, looks=look)
+    if gap is not None:
+        return with_density(result, gap)
+    return about_own_model(result) if is_pymc_model(posterior) else result
