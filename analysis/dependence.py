@@ -43,7 +43,7 @@ def scale_tests(quantities: Sequence[Quantities]) -> Iterator[Tests]:
 
 def _scale_tests(means: Quantities, variances: Quantities) -> Iterator[Tests]:
     places = np.arange(np.prod(variances.shape, dtype=int)).reshape(variances.shape)
-    if variances.shape == means.shape[:-1] and "Bartlett" not in variances.name:
+    if means.shape and variances.shape == means.shape[:-1] and "Bartlett" not in variances.name:
         places = places[..., None]
     partner = np.broadcast_to(places, means.shape).ravel()
     if len(means.scores) < len(partner) or len(variances.scores) < places.size:

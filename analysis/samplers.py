@@ -55,7 +55,7 @@ def run_sampler(
             sampler = "pymc"
         elif target_accept is not None:
             options["nuts"] = {"target_accept": target_accept}
-        return pm.sample(
+        trace = pm.sample(
             draws,
             chains=chains,
             random_seed=seed,
@@ -66,6 +66,10 @@ def run_sampler(
             compute_convergence_checks=False,
             **options,
         )
+    # PyMC swallows an interrupt and hands back what it has.
+    if (trace["posterior"].sizes["chain"], trace["posterior"].sizes["draw"]) != (chains, draws):
+        raise KeyboardInterrupt
+    return trace
 
 
 def cores(chains: int) -> int:

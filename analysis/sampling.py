@@ -10,11 +10,11 @@ import xarray as xr
 from tqdm import tqdm
 
 from ..models.errors import InputError, LimitError
-from ..models.exact import Exact, checked_seed, require_counts
+from ..models.exact import Exact, checked_seed, posterior_of, require_counts
 from ..models.target import Array
 from .blocks import Block, Plan
 from .samplers import Sampler, cores, run_sampler, sampler_name
-from .targets import is_pymc_model, posterior_of
+from .targets import is_pymc_model
 
 NUTPIE_TUNE = 400
 PYMC_TUNE = 1000
@@ -208,7 +208,7 @@ def _pymc(
     tune = PYMC_TUNE if tune is None else tune
     points = block.random_points(np.random.default_rng(seed), chains)
     starts = [{name: x[chain] for name, x in points.items()} for chain in range(chains)]
-    trace: Any = run_sampler(
+    trace = run_sampler(
         block.model(),
         sampler,
         chains,
@@ -217,18 +217,14 @@ def _pymc(
         target_accept=target_accept,
         tune=tune,
         initvals=None if block.pieces[0].family.discrete else starts,
-        return_inferencedata=False,
+        idata_kwargs={"include_transformed": True},
         callback=lambda trace, draw: advance(
             (draw.chain + draw.draw_idx / (tune + draws)) / chains
         ),
     )
-    if len(trace) < draws or trace.nchains < chains:
-        raise KeyboardInterrupt
-    recorded = {"diverging", "energy", "tree_depth", "step_size"} & set(trace.stat_names)
+    statistics = trace["sample_stats"]
+    recorded = [name for name in NUTPIE_STATISTICS.values() if name in statistics]
     return (
-        {name: np.array(trace.get_values(name, combine=False, squeeze=False)) for name in points},
-        {
-            k: np.array(trace.get_sampler_stats(k, combine=False, squeeze=False))
-            for k in sorted(recorded)
-        },
+        {name: trace["posterior"][name].to_numpy() for name in points},
+        {name: statistics[name].to_numpy() for name in recorded},
     )

@@ -9,7 +9,7 @@ import numpy as np
 import xarray as xr
 
 from ..models.errors import InputError
-from ..models.exact import Exact
+from ..models.exact import Exact, posterior_of
 from ..models.pivots import marginal_pivot
 from ..models.target import Axes, Axis, Pivot, Target, Values
 from .draws import variable
@@ -39,11 +39,6 @@ class Marginals:
 def is_pymc_model(candidate: Any) -> bool:
     pymc = sys.modules.get("pymc")
     return pymc is not None and isinstance(candidate, pymc.Model)
-
-
-def posterior_of(candidate: Any) -> Any:
-    """A fitted classifier stands for its posterior."""
-    return candidate.posterior_ if hasattr(type(candidate), "posterior_") else candidate
 
 
 def as_target(

@@ -4,13 +4,13 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from ..models.exact import MAX_DRAWN_VALUES, Exact, checked_seed, require_counts
+from ..models.exact import MAX_DRAWN_VALUES, Exact, checked_seed, posterior_of, require_counts
 from .check import about_own_model, judge
 from .density import compare_own_density, compare_user_density, with_density
 from .result import Result
 from .samplers import Sampler, sampler_name
 from .sampling import fresh_seed, require_room, sample
-from .targets import as_target, is_pymc_model, posterior_of
+from .targets import as_target, is_pymc_model
 from .verdict import Standards
 
 # Each look spends this share of the false-alarm level that is left. Most runs need only one.

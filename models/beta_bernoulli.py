@@ -155,16 +155,23 @@ class BetaBernoulli(CoinFamily):
         import pymc as pm
         import pytensor.tensor as pt
 
-        from .transforms import SinhLogOdds
-
-        coordinates = {"default_transform": SinhLogOdds()} if given.long_tail else {}
-        theta = pm.Beta(
-            alpha=given.a, beta=given.b, **scope.like(name, given.successes), **coordinates
-        )
-        scope.likelihood(given.successes * pt.log(theta) + given.failures * pt.log1p(-theta))
+        if scope.axes and not given.long_tail:
+            theta = pm.Beta(alpha=given.a, beta=given.b, **scope.like(name, given.successes))
+            scope.likelihood(given.successes * pt.log(theta) + given.failures * pt.log1p(-theta))
+            return
+        # The same density written in the log odds, for a model that nobody reads or that has long
+        # tails. Its gradient costs a third as much, and survives a theta that rounds to 1.
+        coordinate = pm.Flat(**scope.like(f"{name}_coordinate", given.successes))
+        log_odds = BetaBernoulli.log_odds(coordinate, given, pt)
+        log_failure = -pt.softplus(log_odds)
+        log_success = log_odds + log_failure
+        stretch = pt.log(pt.cosh(coordinate)) if given.long_tail else 0
+        scope.prior(given.a * log_success + given.b * log_failure + stretch)
+        scope.likelihood(given.successes * log_success + given.failures * log_failure)
 
     @staticmethod
     def log_odds(coordinate: Any, given: Any, xp: Any) -> Any:
+        """The sinh pulls long tails in."""
         return xp.sinh(coordinate) if given.long_tail else coordinate
 
     def constrain(self, free: Sequence[Any], given: Any, xp: Any) -> dict[str, Any]:

@@ -107,7 +107,17 @@ class DiscreteCoin(CoinFamily):
 
     def inputs(self, statistics: Tally) -> dict[str, Any]:
         points, masses = self._law.points, self._law.masses
-        return {"points": points[masses > 0], "masses": masses[masses > 0], **vars(statistics)}
+        if len(points) == 1:
+            # PyMC's Gibbs step needs somewhere to propose.
+            points, masses = np.repeat(points, 2), np.repeat(masses, 2)
+        # A chain must not start at a 0 or 1 that the data have ruled out.
+        successes, failures = (np.asarray(count)[..., None] for count in vars(statistics).values())
+        masses = masses * ~((points == 0) & (successes > 0) | (points == 1) & (failures > 0))
+        return {
+            "points": points,
+            "masses": masses / masses.sum(-1, keepdims=True),
+            **vars(statistics),
+        }
 
     @staticmethod
     def declare(scope: "Scope", given: Any) -> None:

@@ -16,11 +16,11 @@ class LimitError(InputError):
 
 
 class KindError(InputError):
-    """A value does not fit the kind of its column."""
+    """A value does not fit the kind of its column. `kind` is one that it would fit."""
 
-    def __init__(self, message: str, column: object = None) -> None:
+    def __init__(self, message: str, column: object = None, kind: str | None = None) -> None:
         super().__init__(message)
-        self.column = column
+        self.column, self.kind = column, kind
 
 
 def listed(names: Iterable[object], most: int = 8) -> str:

@@ -212,8 +212,14 @@ class Exact(ABC):
         return f"<p><b>{escape(self.title)}</b> ({self.size:,} values, 95% intervals)</p>{table}"
 
 
-def bayes_factor(first: Exact, second: Exact, *, log: bool = False) -> float:
+def posterior_of(candidate: Any) -> Any:
+    """A fitted classifier stands for its posterior."""
+    return candidate.posterior_ if hasattr(type(candidate), "posterior_") else candidate
+
+
+def bayes_factor(first: Any, second: Any, *, log: bool = False) -> float:
     """The ratio of two evidences of the same data."""
+    first, second = posterior_of(first), posterior_of(second)
     if not (first.explicit and second.explicit):
         raise InputError(
             "a Bayes factor needs explicit priors, but a default one was scaled from the data; "

@@ -108,3 +108,15 @@ def normalise_rows(scores: Array) -> int:
         for k in range(scores.shape[1]):
             scores[i, k] -= log_total
     return -1
+
+
+@kernel
+def distinct_columns(starts: Array, columns: Array, width: int) -> bool:
+    """Whether no row of a CSR matrix stores a column twice."""
+    last_row = np.full(width, -1)
+    for i in range(len(starts) - 1):
+        for cell in range(starts[i], starts[i + 1]):
+            if last_row[columns[cell]] == i:
+                return False
+            last_row[columns[cell]] = i
+    return True

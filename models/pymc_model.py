@@ -41,6 +41,9 @@ class Scope:
         where = self.variable(variable)
         return pm.Deterministic(where["name"], value, dims=where["dims"])
 
+    def prior(self, terms: Any) -> None:
+        pm.Potential(f"{self.tag}_prior", terms.sum())
+
     def likelihood(self, terms: Any) -> None:
         pm.Potential(f"{self.tag}_likelihood", terms.sum())
 

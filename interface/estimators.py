@@ -1,0 +1,263 @@
+"""The two classifiers, with scikit-learn's conventions. The mathematics is in `models`."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.exceptions import NotFittedError
+from sklearn.utils.validation import column_or_1d
+
+from . import partitions
+from .models.classifier import PREDICTIONS, ClassifierPosterior, Labelled
+from .models.errors import InputError, require_choice
+from .models.labels import ordered, plain
+from .models.table import Table
+from .models.target import Array
+
+
+class _GenerativeClassifier(ClassifierMixin, BaseEstimator):
+    prediction: str
+    class_prior: Any
+
+    def _structure(self) -> dict[str, Any]:
+        """The parameters that decide which statistics are kept."""
+        raise NotImplementedError
+
+    def _priors(self) -> dict[Any, Any]:
+        raise NotImplementedError
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """`sample_weight` are frequencies. Rows with no label are left out and counted."""
+        if partitions.is_dask(X):
+            fitted = partitions.fit(X, y, sample_weight, **self._structure())
+        else:
+            fitted = ClassifierPosterior.of(
+                Labelled.of(X, self._labels(y), sample_weight), **self._structure()
+            )
+        self._with_priors(fitted).require_usable()
+        return self._keep(fitted)
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """Add rows. Kinds freeze at the first call; new classes, levels and words are taken in."""
+        known = None if classes is None else ordered(map(plain, classes))
+        if not self.__sklearn_is_fitted__():
+            rows = Labelled.of(X, self._labels(y), sample_weight, known)
+            return self._keep(ClassifierPosterior.of(rows, **self._structure()))
+        if known is not None and known != list(self._fitted.classes):
+            raise InputError(
+                f"classes={known} is not the same as on the last call: {self._fitted.classes}"
+            )
+        return self._keep(
+            self._fitted.update(self._table(X), self._labels(y), weights=sample_weight)
+        )
+
+    def _labels(self, y: Any) -> Any:
+        if y is None:
+            raise InputError(
+                f"{type(self).__name__} requires y to be passed, but the target y is None"
+            )
+        if not isinstance(y, pd.Series):
+            array = np.asarray(y)
+            # NumPy would turn a missing label among strings into the text "nan".
+            y = (
+                np.asarray(y, dtype=object)
+                if array.dtype.kind in "US" and array is not y
+                else array
+            )
+            y = y if y.ndim == 1 else column_or_1d(y, warn=True)
+        if y.dtype.kind == "f":
+            values = y.to_numpy(float, na_value=np.nan) if isinstance(y, pd.Series) else y
+            if np.isinf(values).any() or (values % 1 > 0).any():
+                raise InputError(
+                    "Unknown label type: continuous. y must hold classes, not measurements"
+                )
+        return y
+
+    def _keep(self, fitted: ClassifierPosterior) -> Self:
+        require_choice("prediction", self.prediction, PREDICTIONS)
+        self._fitted, self._current = fitted, [fitted]
+        mixed = len({isinstance(label, str) for label in fitted.classes}) > 1
+        self.classes_ = np.array(fitted.classes, dtype=object if mixed else None)
+        self.class_count_, self.n_unlabelled_ = fitted.class_counts, fitted.unlabelled
+        names = fitted.schema.names
+        self.n_features_in_ = len(names)
+        vars(self).pop("feature_names_in_", None)
+        if all(isinstance(name, str) for name in names):
+            self.feature_names_in_ = np.array(names, dtype=object)
+        return self
+
+    def _with_priors(self, posterior: ClassifierPosterior) -> ClassifierPosterior:
+        class_prior, priors = self.class_prior, self._priors()
+        if hasattr(class_prior, "keys"):
+            class_prior = dict(class_prior.items())
+        elif np.ndim(class_prior):
+            class_prior = list(class_prior)
+        if (posterior.class_prior, posterior.priors) == (class_prior, priors):
+            return posterior
+        return replace(posterior, class_prior=class_prior, priors=priors)
+
+    @property
+    def posterior_(self) -> ClassifierPosterior:
+        """The fitted statistics under the priors as they are set now."""
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet; call fit first")
+        if self._structure()["covariance"] != self._fitted.covariance:
+            raise NotFittedError("covariance has changed since the fit; call fit again")
+        # A list, so that reading this property leaves the estimator's attributes as they are.
+        self._current[0] = self._with_priors(self._current[0])
+        return self._current[0]
+
+    @property
+    def kinds_(self) -> dict[Any, str]:
+        """The kind of each column in the model."""
+        posterior = self.posterior_
+        return {
+            k: kind for k, kind in posterior.schema.kinds.items() if k not in posterior.left_out
+        }
+
+    @property
+    def left_out_(self) -> dict[Any, str]:
+        """The other columns, each with the reason."""
+        return self.posterior_.left_out
+
+    def _table(self, X: Any) -> Table:
+        return Table.of(X).aligned(self.posterior_.schema.names, type(self).__name__)
+
+    def predict_joint_log_proba(self, X: Any) -> Array:
+        return self.posterior_.log_joint(self._table(X), self.prediction)
+
+    def predict_log_proba(self, X: Any) -> Any:
+        if partitions.is_dask(X):
+            return partitions.predict(self, "predict_log_proba", X)
+        return self.posterior_.log_proba(self._table(X), self.prediction)
+
+    def predict_proba(self, X: Any) -> Any:
+        if partitions.is_dask(X):
+            return partitions.predict(self, "predict_proba", X)
+        log_proba = self.predict_log_proba(X)
+        return np.exp(log_proba, out=log_proba)
+
+    def predict(self, X: Any) -> Any:
+        if partitions.is_dask(X):
+            return partitions.predict(self, "predict", X)
+        best = self.predict_log_proba(X).argmax(1)
+        return self.classes_[best]
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_fitted" in vars(self)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = tags.input_tags.allow_nan = True
+        return tags
+
+
+class NaiveBayes(_GenerativeClassifier):
+    """Columns that are independent given the class, each with a conjugate prior.
+
+    Parameters
+    ----------
+    kinds
+        None to infer, one kind, or {column: kind} with the rest inferred. The kinds are
+        "bernoulli", "categorical", "gaussian", "poisson" and "multinomial". For a text column,
+        "bernoulli" is the presence of each word and "multinomial" is word counts.
+    prediction
+        "bayes" integrates over the posterior; "map" and "mle" predict from one estimate.
+    class_prior
+        A `DirichletCategorical`, or fixed probabilities by label.
+    priors
+        {kind or column: family}.
+
+    Examples
+    --------
+    >>> NaiveBayes().fit([[1], [1], [0]], ["a", "a", "b"]).predict_proba([[1]]).round(3)
+    array([[0.771, 0.229]])
+    """
+
+    def __init__(
+        self,
+        kinds: Any = None,
+        *,
+        prediction: str = "bayes",
+        class_prior: Any = None,
+        priors: Any = None,
+    ) -> None:
+        self.kinds = kinds
+        self.prediction = prediction
+        self.class_prior = class_prior
+        self.priors = priors
+
+    def _structure(self) -> dict[str, Any]:
+        return {"kinds": self.kinds, "covariance": None}
+
+    def _priors(self) -> dict[Any, Any]:
+        if not isinstance(self.priors, Mapping | None):
+            raise InputError(
+                f"priors must be a dict from kind or column to family; got {self.priors!r}"
+            )
+        return dict(self.priors or {})
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.string = True
+        return tags
+
+
+class GaussianClassifier(_GenerativeClassifier):
+    """A multivariate normal for each class, which predicts with a Student-t.
+
+    Parameters
+    ----------
+    covariance
+        "full" for a matrix in each class, "shared" for one matrix, or "diagonal".
+    prediction, class_prior
+        As for `NaiveBayes`.
+    prior
+        A `NormalInverseWishart` or, for "diagonal", a `NormalInverseGamma` or `NormalKnownVariance`.
+    """
+
+    def __init__(
+        self,
+        covariance: str = "full",
+        *,
+        prediction: str = "bayes",
+        class_prior: Any = None,
+        prior: Any = None,
+    ) -> None:
+        self.covariance = covariance
+        self.prediction = prediction
+        self.class_prior = class_prior
+        self.prior = prior
+
+    def _structure(self) -> dict[str, Any]:
+        return {"kinds": None, "covariance": str(self.covariance)}
+
+    def _priors(self) -> dict[Any, Any]:
+        return {} if self.prior is None else {"gaussian": self.prior}
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        # These models refuse gaps in fitting and integrate them out in prediction. The tags have no
+        # word for that, and would otherwise demand an error from predict.
+        tags.no_validation = self.covariance != "diagonal"
+        tags.input_tags.allow_nan = not tags.no_validation
+        return tags
+
+
+def estimator_of(
+    posterior: ClassifierPosterior, prediction: str
+) -> NaiveBayes | GaussianClassifier:
+    """A fitted estimator around a posterior."""
+    shared = {"prediction": prediction, "class_prior": posterior.class_prior}
+    if posterior.covariance is not None:
+        prior = posterior.priors.get("gaussian")
+        return GaussianClassifier(posterior.covariance, prior=prior, **shared)._keep(posterior)
+    schema = posterior.schema
+    given = {schema.names[position] for position in np.flatnonzero(schema.given)}
+    kinds = {name: kind for name, kind in schema.kinds.items() if name in given}
+    return NaiveBayes(kinds or None, priors=dict(posterior.priors) or None, **shared)._keep(
+        posterior
+    )

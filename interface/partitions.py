@@ -1,0 +1,71 @@
+"""Fit and predict on a Dask DataFrame. Statistics merge, so partitions give the single fit."""
+
+from functools import reduce
+from typing import Any
+
+import pandas as pd
+
+from .models.classifier import ClassifierPosterior, Labelled, fit_in_pieces
+from .models.errors import InputError
+from .models.schema import Schema, infer_schema
+
+MERGE_WIDTH = 8
+SCHEMA_ROWS = 100_000
+
+
+def is_dask(table: Any) -> bool:
+    return hasattr(type(table), "npartitions")
+
+
+def fit(x: Any, y: Any, weights: Any, *, kinds: Any, covariance: str | None) -> ClassifierPosterior:
+    import dask
+
+    given = [part for part in (x, y, weights) if part is not None]
+    if y is None or any(not is_dask(part) or part.npartitions != x.npartitions for part in given):
+        raise InputError(
+            "with a Dask X, y and sample_weight must be Dask series with its partitions"
+        )
+    pieces = list(zip(*(part.to_delayed() for part in given), strict=True))
+    first: list[Any] = []
+    for piece in pieces:
+        first.append(dask.compute(*piece))
+        if sum(len(own[0]) for own in first) >= SCHEMA_ROWS:
+            break
+    start = _labelled(*(pd.concat(part) for part in zip(*first, strict=True))).table
+    if not len(start):
+        raise InputError("the first partitions have no row with a label")
+
+    def fit_all(kinds: Any) -> ClassifierPosterior:
+        schema = infer_schema(start, kinds, numeric_only=covariance is not None)
+        shared = dask.delayed(schema, traverse=False)
+        level = [dask.delayed(_fit_piece)(shared, covariance, *piece) for piece in pieces]
+        while len(level) > 1:
+            starts = range(0, len(level), MERGE_WIDTH)
+            level = [dask.delayed(_merge)(*level[i : i + MERGE_WIDTH]) for i in starts]
+        return level[0].compute()
+
+    return fit_in_pieces(fit_all, kinds)
+
+
+def _labelled(x: Any, y: Any, weights: Any = None) -> Labelled:
+    return Labelled.of(x, y, weights)
+
+
+def _fit_piece(schema: Schema, covariance: str | None, *piece: Any) -> ClassifierPosterior:
+    return ClassifierPosterior.of(_labelled(*piece), covariance=covariance, schema=schema)
+
+
+def _merge(*posteriors: ClassifierPosterior) -> ClassifierPosterior:
+    return reduce(ClassifierPosterior.merge, posteriors)
+
+
+def predict(estimator: Any, method: str, x: Any) -> Any:
+    """A lazy Dask result with the index of `x`: labels, or a column for each class."""
+
+    def own(piece: pd.DataFrame) -> Any:
+        values = getattr(estimator, method)(piece)
+        if values.ndim == 1:
+            return pd.Series(values, piece.index, name="prediction")
+        return pd.DataFrame(values, piece.index, estimator.classes_)
+
+    return x.map_partitions(own, meta=own(x.head(0, compute=False)._meta))

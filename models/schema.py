@@ -1,0 +1,189 @@
+"""Which kind each column of a table is, and which columns are no features at all."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from .errors import InputError, LimitError, listed, require_choice
+from .labels import plain
+from .table import YES_NO, Table, distinct_texts, parse_numbers
+from .target import Array
+
+KINDS = ("bernoulli", "categorical", "gaussian", "poisson", "multinomial")
+TEXT_READINGS = {"bernoulli": "word presence", "multinomial": "word counts"}
+MAX_COLUMNS = 2_000_000
+LEAST_ROWS_FOR_IDENTIFIER = 20
+
+IDENTIFIER_NAME = re.compile(
+    r"(?i:(^|[\W_])(id|uuid|guid)$|^id[\W_]|^(row_?(name|number|no)s?|unnamed: 0)$)|[a-z](Id|ID)$"
+)
+DATE_NAME = re.compile(r"(?i)(^|[\W_])(date|datetime|timestamp|dob)($|[\W_])")
+MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+DATE = re.compile(
+    rf"(?i)([a-z]+day,? |[a-z]{{3}},? )?(\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.] ?\d\d?[-/.] ?(\d\d)?\d\d"
+    rf"|\d{{4}}-\d\d|\d\d?(st|nd|rd|th|\.)?[- ]?{MONTH}[-, ]*\d{{2,4}}|{MONTH}[- ](\d\d?\w*,? )?\d{{2,4}})"
+    r"([T, ]+\d\d?:\d\d.*)?"
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Schema:
+    names: Sequence[Any]
+    positions: Mapping[str, Array]
+    """The columns of each reading: a kind, or one of the two readings of text."""
+    given: Array
+    """Which columns the user gave a kind."""
+    left_out: Mapping[Any, str] = field(default_factory=dict)
+    pairs: Mapping[Any, Sequence[str]] = field(default_factory=dict)
+    """Failure and success, for a bernoulli column of two words."""
+
+    @property
+    def readings(self) -> dict[Any, str]:
+        found = {int(place): name for name, places in self.positions.items() for place in places}
+        return {self.names[place]: found[place] for place in sorted(found)}
+
+    @property
+    def kinds(self) -> dict[Any, str]:
+        kind_of = {reading: kind for kind, reading in TEXT_READINGS.items()}
+        return {name: kind_of.get(reading, reading) for name, reading in self.readings.items()}
+
+
+def infer_schema(table: Table, kinds: Any, *, numeric_only: bool = False) -> Schema:
+    """`kinds` is None, one kind, or {column: kind}. What it leaves open is inferred."""
+    width = len(table.names)
+    if width == 0:
+        raise InputError(
+            f"X has 0 feature(s) (shape={table.data.shape}) while a minimum of 1 is required."
+        )
+    if width > MAX_COLUMNS:
+        raise LimitError(f"{width:,} columns are past the limit of {MAX_COLUMNS:,}; choose fewer")
+    codes = _given_kinds(table, kinds)
+    given, left_out, pairs = codes >= 0, {}, {}
+    readings = (*KINDS, *TEXT_READINGS.values())
+    numeric = np.ones(width, bool)
+    if isinstance(table.data, pd.DataFrame):
+        numeric = np.array([dtype.kind in "biuf" for dtype in table.data.dtypes])
+        for position in np.flatnonzero(~numeric):
+            name, kind = table.names[position], KINDS[codes[position]] if given[position] else None
+            reading, pair = _read_words(table.column(position), name, kind)
+            if reading in readings:
+                codes[position] = readings.index(reading)
+                pairs |= {name: pair} if pair else {}
+            elif reading == "numbers":
+                numeric[position] = True
+            else:
+                left_out[name] = reading
+        for position in np.flatnonzero(numeric & ~given) if table.named else ():
+            if reason := _numeric_non_feature(table, position):
+                left_out[table.names[position]], numeric[position] = reason, False
+    unknown = np.flatnonzero(numeric & ~given)
+    if numeric_only:
+        codes[unknown] = codes[codes == KINDS.index("bernoulli")] = KINDS.index("gaussian")
+    elif len(unknown):
+        codes[unknown] = _numeric_kinds(table, unknown)
+    positions = {name: np.flatnonzero(codes == code) for code, name in enumerate(readings)}
+    positions = {name: places for name, places in positions.items() if len(places)}
+    return Schema(table.names, positions, given, left_out, pairs)
+
+
+def _given_kinds(table: Table, kinds: Any) -> Array:
+    codes = np.full(len(table.names), -1)
+    if isinstance(kinds, Mapping):
+        place = {name: position for position, name in enumerate(table.names)}
+        for name, kind in kinds.items():
+            if plain(name) not in place:
+                raise InputError(f"kinds names {name!r}, but the columns are {listed(table.names)}")
+            require_choice(f"the kind of {name!r}", kind, KINDS)
+            codes[place[plain(name)]] = KINDS.index(kind)
+    elif kinds is not None:
+        require_choice("kinds", kinds, KINDS)
+        codes[:] = KINDS.index(kinds)
+    return codes
+
+
+def _is_binary(values: Array) -> Array:
+    return (values == 0) | (values == 1) | np.isnan(values)
+
+
+def _numeric_kinds(table: Table, positions: Array) -> Array:
+    """Zeros and ones are bernoulli; a sparse matrix holds counts; all else is gaussian."""
+    kinds = np.full(len(positions), KINDS.index("gaussian"))
+    if sparse.issparse(table.data):
+        values = table.numbers(positions).data
+        if not (values < 0).any():
+            kinds[:] = KINDS.index("bernoulli" if _is_binary(values).all() else "multinomial")
+        return kinds
+    # The first rows rule most columns out, which saves a pass over a long table.
+    binary = np.flatnonzero(_is_binary(table.rows(slice(64)).numbers(positions)).all(0))
+    if len(binary):
+        values = table.numbers(positions[binary])
+        kinds[binary[_is_binary(values).all(0) & ~np.isnan(values).all(0)]] = KINDS.index(
+            "bernoulli"
+        )
+    return kinds
+
+
+def _numeric_non_feature(table: Table, position: int) -> str | None:
+    name, column = str(table.names[position]), table.column(position)
+    first = column.array[:LEAST_ROWS_FOR_IDENTIFIER]
+    if IDENTIFIER_NAME.search(name) and (column.dropna() % 1 == 0).all():
+        return "an identifier"
+    if DATE_NAME.search(name) and column.min() > 10_000:
+        return "dates"
+    if len(first) == LEAST_ROWS_FOR_IDENTIFIER and column.dtype.kind != "b":
+        counts_up = (np.diff(first.to_numpy(float, na_value=np.nan)) == 1).all()
+        if counts_up and (column.diff().iloc[1:] == 1).all():
+            return "a row number"
+    return None
+
+
+def _read_words(column: pd.Series, name: Any, kind: str | None) -> tuple[str, list[str] | None]:
+    """A reading, "numbers", or the reason to leave a column out; and a bernoulli column's words."""
+    if kind in ("categorical", "gaussian", "poisson"):
+        return kind, None
+    if column.dtype.kind in "mM" or isinstance(column.dtype, pd.PeriodDtype):
+        return kind or "dates", None
+    codes, levels = distinct_texts(column)
+    if not levels:
+        return kind or "categorical", None
+    filled, sample = int((codes >= 0).sum()), levels[:200]
+    if {level.lower() for level in levels} <= set(YES_NO) and len(levels) <= 6:
+        # One letter alone may be a level of something else, such as F for female.
+        spelled = {level.lower() for level in levels}
+        if kind or spelled <= {"yes", "no", "true", "false", "y", "n"} or spelled == {"t", "f"}:
+            return kind or "bernoulli", None
+    declared = isinstance(column.dtype, pd.CategoricalDtype)
+    is_number = ~np.isnan(parse_numbers(levels))
+    coded = any(re.fullmatch(r"0\d+", level) for level in sample)
+    # A few words among many numbers are typos. Reading the column as numbers names the first.
+    typos = is_number.sum() > 5 and is_number[codes[codes >= 0]].mean() >= 0.8
+    if (is_number.all() or typos) and not ((declared or coded) and kind is None):
+        return kind or "numbers", None
+
+    words = np.mean([len(level.split()) for level in sample])
+    if kind == "multinomial" or (
+        kind == "bernoulli" and words >= 2 and (len(levels) > 2 or words >= 3)
+    ):
+        return TEXT_READINGS[kind], None
+    if kind == "bernoulli":
+        if len(levels) != 2:
+            raise InputError(
+                f"a bernoulli column needs two values, but {name!r} has {listed(levels)}; use the kind categorical"
+            )
+        return kind, sorted(levels)
+    if np.mean([bool(DATE.fullmatch(level)) for level in sample]) >= 0.8:
+        return "dates", None
+    if declared and len(levels) < filled:
+        return "categorical", None
+    if words >= 2.5 and len(levels) > filled / 2 or words >= 3 and len(levels) > 100:
+        return "word presence", None
+    all_differ = filled >= 10 and len(levels) == filled
+    most_differ = filled >= LEAST_ROWS_FOR_IDENTIFIER and len(levels) > max(0.5 * filled, 15)
+    if all_differ or most_differ or IDENTIFIER_NAME.search(str(name)):
+        return "an identifier", None
+    return "categorical", None
