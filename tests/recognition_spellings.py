@@ -438,6 +438,19 @@ def narrow_spike_between_any_probes():
     pm.Potential("spike", 30 * pt.exp(-(((x - 0.37) / 1e-9) ** 2)))
 
 
+@near_miss("divides")
+def narrow_spike_without_an_exponential():
+    x = pm.Normal("x", 0, 1)
+    pm.Potential("spike", 30 / (1 + ((x - 0.37) / 1e-9) ** 2))
+
+
+@near_miss("gamma")
+def steep_penalty_on_a_precision():
+    x = pm.Gamma("x", 2, 2)
+    pm.Normal("y", 1, tau=x, observed=Y)
+    pm.Potential("penalty", -(x**10))
+
+
 @near_miss("limit")
 def narrow_window_between_any_probes():
     x = pm.Normal("x", 0, 1)
@@ -469,6 +482,11 @@ def laplace_prior():
 
 
 @near_miss("normal")
+def quartic_penalty_on_one_element():
+    pm.Potential("penalty", -1e-9 * pm.Normal("x", 0, 1, shape=3)[1] ** 4)
+
+
+@near_miss("ZeroGrad")
 def penalty_hidden_from_the_gradient():
     x = pm.Normal("x", 0, 1)
     pm.Potential("hidden", -pt.log1p(pytensor.gradient.zero_grad(x) ** 2))
@@ -510,12 +528,12 @@ def logistic_regression():
     pm.Bernoulli("y", logit_p=X @ pm.Normal("x", 0, 0.01, shape=3), observed=FLIPS)
 
 
-@near_miss("proper")
+@near_miss("normal")
 def flat_prior_on_collinear_columns():
     pm.Normal("y", np.c_[X, X.sum(axis=1)] @ pm.Flat("x", shape=4), 1, observed=Y)
 
 
-@near_miss("proper")
+@near_miss("gamma")
 def improper_posterior_of_a_rate():
     x = pm.HalfFlat("x")
     pm.Potential("jeffreys", -pt.log(x))

@@ -12,15 +12,26 @@ from conjugauge.analysis.recognition.density import Conditional
 from conjugauge.analysis.recognition.joint import ScaledNormal
 from conjugauge.analysis.recognition.laws import Beta, Dirichlet, Gamma, Law, Wishart, cholesky
 from conjugauge.analysis.recognition.normal import Normal
+from conjugauge.models.marginals import student_t
 from conjugauge.models.pivots import (
     JOINT,
+    ROUNDING_SLACK,
     bartlett_pivots,
     covariance_root,
     later_totals,
     stick_fractions,
 )
 from conjugauge.models.statistics import diagonal
-from conjugauge.models.target import Array, Axes, Axis, Pivot, Values, element_labels, shape_of
+from conjugauge.models.target import (
+    Array,
+    Axes,
+    Axis,
+    OutsideSupport,
+    Pivot,
+    Values,
+    element_labels,
+    shape_of,
+)
 
 type Variables = Mapping[str, Axes]
 
@@ -76,11 +87,14 @@ class Scaled:
             )
         ]
         for name in joint.normal.names:
-            marginal = stats.t(*(parameter[name][0] for parameter in parameters))
+            marginal = student_t(*(parameter[name][0] for parameter in parameters))
             yield Pivot(name, draws[name], marginal, element_labels(variables[name]), marginal=True)
-        yield from _score_pivots(
-            joint.normal, self._scores(draws), f"given {scale}", JOINT, variables
-        )
+        suffix, scale_shape = f"given {scale}", shape_of(variables[scale])
+        if isinstance(joint.scale_law, Wishart):
+            scale, scale_shape = f"{scale} Bartlett diagonal", scale_shape[:-1]
+        for pivot in _score_pivots(joint.normal, self._scores(draws), suffix, JOINT, variables):
+            paired = scale_shape in ((), pivot.values.shape[1:])
+            yield replace(pivot, scaled_by=scale if paired else None)
 
     def _scores(self, draws: Values) -> Array:
         joint, clusters = self.joint, self.joint.reference.clusters
@@ -128,9 +142,20 @@ class Answer:
     scope: str
     unchecked: Mapping[str, str]
     parts: Sequence[Part]
+    bounds: Mapping[str, tuple[Array, Array]]
+    """For the variables that are only conditioned on, since no law of theirs rules out a draw."""
 
     def pivots(self, draws: Values) -> Iterator[Pivot]:
         numbers = {name: np.asarray(draws[name], dtype=float) for name in self.variables}
+        for name, (low, high) in self.bounds.items():
+            values = numbers[name]
+            slack = ROUNDING_SLACK * np.abs(values)
+            with np.errstate(invalid="ignore"):
+                outside = (low - values > slack) | (values - high > slack)
+            if outside.any():
+                raise OutsideSupport(
+                    f"{name} has a draw of {values[outside][0]:.6g}, which its prior rules out"
+                )
         for part in self.parts:
             with np.errstate(all="ignore"):
                 pivots = list(part.pivots(numbers, self.variables))

@@ -64,12 +64,11 @@ def find_block(
     starts = list(islice(usable, CONDITIONING_POINTS if density.given else 1))
     if not starts:
         raise NotRecognised("the log density is not finite at the model's initial point")
-    failures = []
     for solve in _solvers(support, starts[0], rng):
         try:
             laws = [confirm(start, solve, branches, rng) for start in starts]
-        except _Mismatch as mismatch:
-            failures.append(mismatch.improper)
+        except _Mismatch:
+            continue
         else:
             if support == "real" and density.given:
                 # The initial point may be absurdly far from the data, which makes a covariance
@@ -81,8 +80,7 @@ def find_block(
                 ]
             return Block(density, branches, solve, starts[0], laws[0])
     given = ", given the other variables," if density.given else ""
-    proper = "proper " if all(failures) else ""
-    raise NotRecognised(f"its log density{given} is not that of a {proper}{_FAMILIES[support]} law")
+    raise NotRecognised(f"its log density{given} is not that of a {_FAMILIES[support]} law")
 
 
 def _solvers(support: str, start: Conditional, rng: np.random.Generator) -> list[Solver]:
@@ -99,8 +97,7 @@ def _solvers(support: str, start: Conditional, rng: np.random.Generator) -> list
 
 
 class _Mismatch(NotRecognised):
-    def __init__(self, improper: bool) -> None:
-        self.improper = improper
+    """One family does not fit, though another on the same support may."""
 
 
 def steps_to(distances: Array, size: int, rng: np.random.Generator) -> Array:
@@ -116,14 +113,14 @@ def confirm(
     """The law at one value of the other variables, checked across the whole support."""
     law = solve(density)
     if not law.proper.all():
-        raise _Mismatch(improper=True)
+        raise _Mismatch
     size = density.density.size
     probes = law.probe(steps_to(DISTANCES, size, rng))
     edges = law.probe(steps_to(np.geomspace(1e2, 1e100, 12), size, rng), edge=True)
     everywhere = np.concatenate([probes, edges])[:, 0]
     branches.require_smooth(density.point | density.density.unpack(everywhere))
     if not matches(density, law, probes, tolerance=1e-9, solve=solve).all():
-        raise _Mismatch(improper=False)
+        raise _Mismatch
     return law
 
 
@@ -160,6 +157,6 @@ def matches(
         for _ in range(4):
             if np.array_equal(within(allowed), within(np.maximum(allowed, ceiling))):
                 break
-            rounding = 4 * np.abs(gaps(noisy, solve(noisy))[0] - gap)
+            rounding = 32 * np.abs(gaps(noisy, solve(noisy))[0] - gap)
             allowed = np.fmax(allowed, np.minimum(rounding, ceiling))
     return within(allowed)

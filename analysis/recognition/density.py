@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
-import pytensor
 import pytensor.tensor as pt
 from pymc.initial_point import make_initial_point_fn
 from pymc.logprob.basic import transformed_conditional_logp
@@ -16,13 +15,14 @@ from pymc.logprob.utils import replace_rvs_by_values
 from pytensor.compile.builders import OpFromGraph
 from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.basic import Apply, Constant, Variable
-from pytensor.graph.replace import clone_replace
+from pytensor.graph.replace import clone_replace, vectorize_graph
 from pytensor.graph.rewriting.utils import rewrite_graph
 from pytensor.graph.traversal import ancestors, toposort
+from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor.random.type import RandomType
 from pytensor.xtensor.type import XTensorType, as_xtensor
 
-from conjugauge.analysis.recognition.graph import Program, op_name, perform
+from conjugauge.analysis.recognition.graph import Program, core_op, op_name, perform
 from conjugauge.models.target import Array
 
 type Point = dict[str, Array]
@@ -65,10 +65,14 @@ class Flattener:
 
     def _apply(self, node: Apply, inputs: list[Any]) -> list[Variable]:
         name, first = op_name(node), inputs[0] if inputs else None
-        if isinstance(node.op, OpFromGraph):
-            inner = dict(zip(node.op.inner_inputs, inputs, strict=True))
-            return self._rebuild(node.op.inner_outputs, inner)
-        if isinstance(node.op, pytensor.raise_op.CheckAndRaise):
+        op = core_op(node)
+        if isinstance(op, OpFromGraph):
+            inner = dict(zip(op.inner_inputs, inputs, strict=True))
+            if op is node.op:
+                return self._rebuild(op.inner_outputs, inner)
+            done = {variable: variable for variable in inputs}
+            return self._rebuild(_batched(op, inner), done)
+        if isinstance(node.op, CheckAndRaise):
             self.checks.extend(inputs[1:])
             return inputs[:1]
         if name == "Shape" and None not in inputs[0].type.shape:
@@ -92,7 +96,7 @@ class Flattener:
             results = list(map(_constant, results, values))
         elif name == "Switch" and isinstance(first, Constant):
             # A branch that no row takes is no part of the density, whatever it holds.
-            chosen = inputs[1] if first.data.all() else None if first.data.any() else inputs[2]
+            chosen: Any = inputs[1] if first.data.all() else None if first.data.any() else inputs[2]
             result = rebuilt.outputs[0].type
             if chosen is not None and None not in result.shape:
                 if chosen.type.shape != result.shape:
@@ -100,6 +104,16 @@ class Flattener:
                 results = [chosen.astype(result.dtype)]
         self.built[key] = results
         return results
+
+
+def _batched(op: Any, inputs: dict[Variable, Any]) -> Sequence[Variable]:
+    """The inner graph of `op`, for inputs that have extra leading axes."""
+    if type(op).__name__ == "AllocDiag" and (op.offset, op.axis1, op.axis2) == (0, 0, 1):
+        [(inner, entries)] = inputs.items()
+        if inner.type.ndim == 1:
+            # Common in gradients, and its inner graph would run in a Python loop.
+            return [pt.switch(pt.eye(entries.shape[-1], dtype="bool"), entries[..., None], 0)]
+    return vectorize_graph(op.inner_outputs, inputs)
 
 
 def _constant(like: Variable, value: Any) -> Variable:
@@ -203,7 +217,7 @@ class BlockDensity:
     @cached_property
     def program(self) -> Program:
         total = pt.add(pt.constant(np.float64(0)), *(term.value for term in self.terms))
-        gradients = pt.grad(
+        gradients: Any = pt.grad(
             total,
             [self.model.inputs[name] for name in self.shapes],
             disconnected_inputs="ignore",

@@ -73,7 +73,7 @@ class Program:
         self.nodes = list(toposort(self.outputs))
         used = {*self.outputs, *(variable for node in self.nodes for variable in node.inputs)}
         self.inputs = {name: variable for name, variable in inputs.items() if variable in used}
-        self.constants = {
+        self.constants: dict[Variable, Array] = {
             variable: np.asarray(variable.data)[None]
             for variable in used
             if isinstance(variable, Constant)

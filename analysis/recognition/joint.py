@@ -65,7 +65,7 @@ def integrate_out(normal: Block, scale: Block, rng: np.random.Generator) -> Scal
         law = normal.solve(Conditional(normal.density, at_mean | scale.density.unpack(point)))
         assert isinstance(law, Normal)
         laws.append(law)
-        if not law.proper.all() or not _same_mean(laws[0], law):
+        if not np.isfinite(law.log_det).all() or not _same_mean(laws[0], law):
             return None
 
     variances = peak.variances(points)[:, 0]

@@ -43,6 +43,12 @@ def _positive(*arrays: Array) -> Array:
     return np.all(np.isfinite(flat) & (flat > 0), axis=1)
 
 
+def _are_shapes(*arrays: Array) -> Array:
+    """A shape of 0 may be solved as 1e-16. And a term that the family lacks may be solved as a
+    shape so large that no probe could leave the mode to refute it."""
+    return _positive(*(np.minimum(array - 1e-9, 1e18 - array) for array in arrays))
+
+
 def _gradients_at(density: Conditional, *points: float | Array) -> Array:
     size = density.density.size
     return density(np.stack([np.broadcast_to(point, (1, size)) for point in points]))[1]
@@ -56,7 +62,7 @@ class Beta:
     @classmethod
     def solve(cls, density: Conditional) -> Self:
         # x (1 - x) gradient = (a - 1) (1 - x) - (b - 1) x
-        low = 2.0**-20
+        low = 2.0**-10
         high = 1 - low
         at_low, at_high = low * high * _gradients_at(density, low, high)
         gap = high - low
@@ -66,7 +72,7 @@ class Beta:
 
     @property
     def proper(self) -> Array:
-        return _positive(self.a - _IMPROPER, self.b - _IMPROPER)
+        return _are_shapes(self.a, self.b)
 
     def kernel(self, x: Array) -> Array:
         return np.sum((self.a - 1) * np.log(x) + (self.b - 1) * np.log1p(-x), axis=-1)
@@ -85,10 +91,6 @@ class Beta:
     @property
     def _logit_sd(self) -> Array:
         return np.sqrt(1 / self.a + 1 / self.b)
-
-
-_IMPROPER = 1e-9
-"""A shape of 0, from an improper prior that the data do not mend, may be solved as 1e-16."""
 
 
 @dataclass(frozen=True)
@@ -110,7 +112,7 @@ class Gamma:
     @property
     def proper(self) -> Array:
         # A true rate of 0 is solved as rounding error divided by HUGE.
-        return _positive(self.shape - _IMPROPER, self.rate - 1e6 * self.shape / HUGE)
+        return _are_shapes(self.shape) & _positive(self.rate - 1e6 * self.shape / HUGE)
 
     def kernel(self, x: Array) -> Array:
         terms = (self.power * self.shape - 1) * np.log(x) - self.rate * x**self.power
@@ -164,7 +166,7 @@ class Dirichlet:
 
     @property
     def proper(self) -> Array:
-        return _positive(self.alpha - _IMPROPER)
+        return _are_shapes(self.alpha)
 
     def kernel(self, x: Array) -> Array:
         return np.sum((self.alpha - 1) * np.log(self._grouped(x)), axis=(-2, -1))
@@ -219,7 +221,7 @@ class Wishart:
         root = np.sqrt(diagonal(self.scatter))
         correlation = self.scatter / (root[..., None] * root[..., None, :])
         least = np.linalg.eigvalsh(np.nan_to_num(correlation, posinf=0, neginf=0))[..., 0]
-        return _positive(self.dof - self.order + 1 - _IMPROPER, least - 1e-14)
+        return _are_shapes(self.dof - self.order + 1) & _positive(least - 1e-14)
 
     def kernel(self, x: Array) -> Array:
         matrix = self._grouped(x)

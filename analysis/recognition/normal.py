@@ -120,8 +120,12 @@ class Normal:
     @property
     def proper(self) -> Array:
         # A direction that nothing constrains leaves a pivot of the size of rounding.
-        share = np.diagonal(self.root, axis1=-2, axis2=-1) ** 2 / np.sum(self.root**2, axis=-1)
-        return np.all(share > 1e-14, axis=(1, 2)) & np.isfinite(self.mean).all(axis=1)
+        precision = np.sum(self.root**2, axis=-1)
+        constrained = np.diagonal(self.root, axis1=-2, axis2=-1) ** 2 > 1e-14 * precision
+        # A quartic is solved as a law narrower than the gap between floats. No probe could leave
+        # its mean to refute it.
+        resolved = np.abs(self.clusters.gather(self.mean)) * np.sqrt(precision) < 1e14
+        return np.all(constrained & resolved, axis=(1, 2))
 
     @property
     def log_det(self) -> Array:

@@ -4,7 +4,9 @@ No finite set of probes can rule out a spike between two of them. But a spike ne
 that no recognised density has, and a step needs a comparison whose result changes.
 """
 
+from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pymc as pm
@@ -12,7 +14,7 @@ import pytensor.tensor as pt
 from pymc.distributions import transforms
 from pymc.logprob.transforms import IntervalTransform
 from pytensor.graph.basic import Apply, Constant, Variable
-from pytensor.graph.traversal import toposort
+from pytensor.graph.traversal import ancestors, toposort
 
 from conjugauge.analysis.recognition.density import (
     BlockDensity,
@@ -23,6 +25,7 @@ from conjugauge.analysis.recognition.density import (
     take,
 )
 from conjugauge.analysis.recognition.graph import INCREMENTING, JOINING, MOVING, Program, op_name
+from conjugauge.models.target import Array
 
 # By name, since pymc.dims has classes of its own for the same transforms.
 _SUPPORTS = {
@@ -32,7 +35,7 @@ _SUPPORTS = {
     "SimplexTransform": "simplex",
     "CholeskyCovTransform": "matrix",
 }
-_INTERVALS = {(-np.inf, np.inf): "real", (0, np.inf): "positive", (0, 1): "unit"}
+_BOUNDS = {"real": (-np.inf, np.inf), "positive": (0, np.inf), "unit": (0, 1)}
 
 _ORDERING = {"LT", "LE", "GT", "GE"}
 _FLAT = {"EQ", "NEQ", "IsNan", "IsInf", "Shape", "Shape_i"}
@@ -47,27 +50,42 @@ _CURVED = {
 }  # fmt: skip
 
 
-def support(model: pm.Model, rv: Variable) -> str:
+def _transform(model: pm.Model, rv: Any) -> Any:
+    return model.rvs_to_transforms[rv] or transforms._default_transform(rv.owner.op, rv)
+
+
+def bounds(model: pm.Model, rv: Any) -> tuple[Array, Array]:
+    """The variable's fixed lower and upper bounds, infinite where it has none."""
+    transform = _transform(model, rv)
+    limits = list(_BOUNDS.get(_SUPPORTS.get(type(transform).__name__, ""), _BOUNDS["real"]))
+    if isinstance(transform, IntervalTransform):
+        for side, limit in enumerate(transform.get_a_and_b(rv.owner.inputs)[:2]):
+            with suppress(NotRecognised):
+                [fixed] = Flattener({})([pt.as_tensor(limit)])
+                if isinstance(fixed, Constant):
+                    limits[side] = fixed.data
+    return np.asarray(limits[0], dtype=float), np.asarray(limits[1], dtype=float)
+
+
+def support(model: pm.Model, rv: Any) -> str:
     """Where a sampler can put the variable. A transform narrows this without changing `logp`."""
     if not rv.dtype.startswith("float"):
         raise NotRecognised("it is discrete")
     if rv.dtype != "float64":
         raise NotRecognised(f"it is {rv.dtype}, too coarse to confirm a closed form")
-    transform = model.rvs_to_transforms[rv] or transforms._default_transform(rv.owner.op, rv)
+    transform = _transform(model, rv)
     if transform is None:
         return "real"
     if isinstance(transform, IntervalTransform):
-        limits = [pt.as_tensor(limit) for limit in transform.get_a_and_b(rv.owner.inputs)[:2]]
-        try:
-            lower, upper = Flattener({})(limits)
-        except NotRecognised:
-            raise NotRecognised("its bounds depend on other variables") from None
-        assert isinstance(lower, Constant) and isinstance(upper, Constant)
-        for (low, high), name in _INTERVALS.items():
-            if np.all(lower.data == low) and np.all(upper.data == high):
+        limits = map(pt.as_tensor, transform.get_a_and_b(rv.owner.inputs)[:2])
+        if not set(model.basic_RVs).isdisjoint(ancestors(limits)):
+            raise NotRecognised("its bounds depend on other variables")
+        lower, upper = bounds(model, rv)
+        for name, (low, high) in _BOUNDS.items():
+            if np.all(lower == low) and np.all(upper == high):
                 return name
         raise NotRecognised(
-            f"its prior is cut off at the bounds {lower.data.max():g} and {upper.data.min():g}"
+            f"its prior is cut off at the bounds {lower.max():g} and {upper.min():g}"
         )
     kind = type(transform)
     if kind.__name__ not in _SUPPORTS or not kind.__module__.startswith("pymc."):
@@ -85,6 +103,8 @@ class _Dependence:
     shifted: bool = False
     folded: bool = False
     """Curved after a shift, like (x - c) ** 2, and so able to single out a narrow window."""
+    lifted: bool = False
+    """Shifted again after folding, like 1 + (x - c) ** 2. Its reciprocal can be a spike."""
     logarithm: Apply | None = None
     """The one logarithm of which this is a linear function. Its exponential is only a power."""
 
@@ -101,12 +121,13 @@ def _follow(term: Term, sources: list[Variable]) -> list[Variable]:
             continue
         shifted = any(each.shifted for each in read)
         folded = any(each.folded for each in read)
+        lifted = any(each.lifted for each in read)
         logarithms = {each.logarithm for each in read}
         logarithm = logarithms.pop() if len(logarithms) == 1 else None
         if name in _ORDERING | {"Sign", "Abs"}:
             if folded:
                 raise NotRecognised(f"{term} tests it against a limit")
-            conditions.append(node.outputs[0] if name in _ORDERING else node.inputs[0] < 0)
+            conditions.append(node.outputs[0] if name in _ORDERING else pt.lt(node.inputs[0], 0))
             if name != "Abs":
                 continue
         curved = name in _CURVED or (
@@ -114,18 +135,29 @@ def _follow(term: Term, sources: list[Variable]) -> list[Variable]:
         )
         if name == "Pow" and inputs[1] in state:
             raise NotRecognised(f"{term} uses it as an exponent")
+        divisor = _divisor(node)
+        if divisor in state and state[divisor].lifted:
+            raise NotRecognised(f"{term} divides by a curve in it, as no conjugate density does")
         if name == "Cast" and node.outputs[0].type.dtype != "float64":
             raise NotRecognised(f"{term} rounds it to {node.outputs[0].type.dtype}")
         if name in _LOGARITHMS:
-            result = _Dependence(shifted, folded, node)
+            result = _Dependence(shifted, folded, lifted, node)
         elif curved or (name in _EXPONENTIALS and logarithm is not None):
-            result = _Dependence(shifted, folded or shifted)
+            result = _Dependence(shifted, folded or shifted, lifted)
         elif name in _SUMS | _PRODUCTS | _LINEAR:
-            result = _Dependence(shifted or name in _SUMS, folded, logarithm)
+            adds = name in _SUMS
+            result = _Dependence(shifted or adds, folded, lifted or (folded and adds), logarithm)
         else:
             raise NotRecognised(f"{term} passes it through {name}, as no conjugate density does")
         state.update(dict.fromkeys(node.outputs, result))
     return conditions
+
+
+def _divisor(node: Apply) -> Any:
+    name, last = op_name(node), node.inputs[-1]
+    if name == "Pow":
+        return None if isinstance(last, Constant) and np.all(last.data >= 0) else node.inputs[0]
+    return last if name in ("TrueDiv", "Reciprocal") else None
 
 
 class Branches:

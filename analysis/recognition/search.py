@@ -12,7 +12,7 @@ from conjugauge.analysis.recognition.density import ModelDensity, NotRecognised
 from conjugauge.analysis.recognition.joint import independent, integrate_out
 from conjugauge.analysis.recognition.laws import Gamma, Wishart
 from conjugauge.analysis.recognition.normal import Normal
-from conjugauge.analysis.recognition.screen import support
+from conjugauge.analysis.recognition.screen import bounds, support
 from conjugauge.models.errors import InputError
 from conjugauge.models.target import Axes, Axis, Target
 
@@ -41,7 +41,9 @@ def recognise(model: pm.Model) -> Target:
         try:
             density = ModelDensity(model, rng)
         except Exception as error:
-            return Answer({}, "marginal", {rv.name: _reason(error) for rv in model.free_RVs}, [])
+            return Answer(
+                {}, "marginal", {rv.name: _reason(error) for rv in model.free_RVs}, [], {}
+            )
         blocks, unchecked = _single_blocks(model, density, rng)
         groups = _linked_groups(density)
         parts = [part for names in groups for part in _parts(density, names, blocks, rng)]
@@ -54,7 +56,8 @@ def recognise(model: pm.Model) -> Target:
     variables = {
         name: _axes(model, name, shape) for name, shape in density.shapes.items() if name in read
     }
-    return Answer(variables, scope, unchecked, parts)
+    limits = {name: bounds(model, model[name]) for name in variables if name in unchecked}
+    return Answer(variables, scope, unchecked, parts, limits)
 
 
 def _single_blocks(
