@@ -1,0 +1,1 @@
+"""Run any sampler through a fixed suite of exact posteriors, from easy to hard."""
