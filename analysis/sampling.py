@@ -9,7 +9,7 @@ import pyarrow as pa
 import xarray as xr
 from tqdm import tqdm
 
-from ..models.errors import InputError, LimitError
+from ..models.errors import InputError
 from ..models.exact import Exact, checked_seed, posterior_of, require_counts
 from ..models.target import Array
 from .blocks import Block, Plan
@@ -20,8 +20,6 @@ NUTPIE_TUNE = 400
 PYMC_TUNE = 1000
 TARGET_ACCEPT = 0.8
 LONG_TAIL_TARGET_ACCEPT = 0.95
-# A covariance cannot be cut into blocks, and NUTS on this many coupled parameters takes hours.
-MAX_COUPLED_PARAMETERS = 50_000
 NUTPIE_STATISTICS = {
     "diverging": "diverging",
     "energy": "energy",
@@ -65,7 +63,7 @@ def sample(
             f"sample takes a posterior (call fit first) or a PyMC model; got {type(posterior).__name__}"
         )
     elif callable(sampler) or sampler in ("advi", "numpyro"):
-        require_room(posterior, chains, draws)
+        posterior.require_sampling_room(chains, draws)
         own = int(posterior.stream(seed).generate_state(1)[0])
         trace = run_sampler(posterior.to_pymc(), sampler, chains, draws, own, **options)
     else:
@@ -82,16 +80,6 @@ def fresh_seed() -> int:
     return int(np.random.default_rng().integers(2**31))
 
 
-def require_room(posterior: Exact, chains: int, draws: int) -> None:
-    posterior.require_room(chains, draws)
-    if "Sigma" in posterior.variables and posterior.size > 2 * MAX_COUPLED_PARAMETERS:
-        raise LimitError(
-            f"sampling covariance matrices with {posterior.size // 2:,} parameters is past the limit "
-            f"of {MAX_COUPLED_PARAMETERS:,}; choose fewer columns, a shared or diagonal covariance, "
-            "or the closed form alone (--exact-only)"
-        )
-
-
 def _sample_blocks(
     posterior: Exact,
     sampler: str,
@@ -103,7 +91,7 @@ def _sample_blocks(
     target_accept: float | None,
     tune: int | None = None,
 ) -> xr.DataTree:
-    require_room(posterior, chains, draws)
+    posterior.require_sampling_room(chains, draws)
     plan = Plan.of(posterior)
     seeds = posterior.stream(seed).generate_state(len(plan.blocks))
     statistics: list[dict[str, Array]] = []

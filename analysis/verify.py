@@ -9,7 +9,7 @@ from .check import about_own_model, judge
 from .density import compare_own_density, compare_user_density, with_density
 from .result import Result
 from .samplers import Sampler, sampler_name
-from .sampling import fresh_seed, require_room, sample
+from .sampling import fresh_seed, sample
 from .targets import as_target, is_pymc_model
 from .verdict import Standards
 
@@ -46,7 +46,7 @@ def verify(
     assert seed is not None
     target, gap = as_target(posterior, None, False, names), None
     if isinstance(posterior, Exact):
-        require_room(posterior, chains, draws)
+        posterior.require_sampling_room(chains, draws)
         max_draws = min(max_draws, MAX_DRAWN_VALUES // (posterior.size * chains))
         gap = compare_own_density(posterior) if model is None else None
     if model is not None:

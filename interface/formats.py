@@ -61,7 +61,9 @@ def open_text(
     names = [str(position) for position in range(len(header))]
 
     def parse_quickly(block: str, rows: int) -> pa.Table | None:
-        """Arrow is fast, but needs even rows and overlooks open quotes and quotes after spaces."""
+        """Arrow is fast, but needs even rows and overlooks blank lines and misplaced quotes."""
+        if "\n\n" in block or block.startswith("\n"):
+            return None
         padded = (f'{before} "' in "\n" + block for before in (delimiter, "\n", " "))
         if '"' in block and (block.count('"') % 2 or (' "' in block and any(padded))):
             return None
@@ -141,7 +143,8 @@ def _parse_carefully(
                     f"{'few' if len(cells) < named else 'many'} cells for {named} columns. Mend "
                     f"or delete it, quote values that hold {separator!r}, or pass --separator"
                 )
-            rows.append(cells)
+            # The space tells a blank line from a row of empty cells.
+            rows.append(cells or [" "])
     except csv.Error as error:
         raise InputError(
             f"Row {first_row + len(rows)} has a stray or unclosed quote ({error}). "

@@ -93,6 +93,7 @@ class Table:
         strings: Iterable[str] = (),
         numbers: Iterable[str] = (),
         known: Mapping[str, Iterable[object]] | None = None,
+        keep_empty: bool = False,
         progress: bool = True,
     ) -> Iterator[pd.DataFrame]:
         """The rows, indexed as a spreadsheet numbers them, with the same dtypes in every chunk.
@@ -100,6 +101,7 @@ class Table:
         `labels` are class or group columns, `strings` must be text and `numbers` numeric; the
         rest are inferred. `known` gives the levels that a column's spellings are matched to.
         A column in `strings` keeps its letter case; if it is a label too, only blanks are missing.
+        `keep_empty` keeps rows of empty cells within the table, though not blank lines.
         """
         names = self.columns if columns is None else list(dict.fromkeys(map(self.find, columns)))
         levels = {}
@@ -123,7 +125,7 @@ class Table:
             for name in names
         }
         with _blaming(self.path):
-            for raw, rows in self._raw_chunks([*map(int, readers)] or [0], progress):
+            for raw, rows in self._raw_chunks([*map(int, readers)] or [0], keep_empty, progress):
                 marks_gaps = partial(_holds, raw, [] if self._source.typed else features)
                 values = {
                     column.name: column.read(raw[at].combine_chunks(), rows, marks_gaps)
@@ -132,7 +134,7 @@ class Table:
                 yield pd.DataFrame(values, index=pd.Index(rows, name="row"))
 
     def _raw_chunks(
-        self, positions: list[int], progress: bool
+        self, positions: list[int], keep_empty: bool, progress: bool
     ) -> Iterator[tuple[pa.Table, np.ndarray]]:
         tables: list[pa.Table] = []
         numbers: list[np.ndarray] = []
@@ -146,6 +148,10 @@ class Table:
                 rows = np.arange(row, row + len(block))
                 row += len(block)
                 if not self._source.typed and len(blank := _empty_rows(block)):
+                    if keep_empty:
+                        lines = block[0].take(blank).is_valid().to_numpy()
+                        last = np.delete(np.arange(len(block)), blank).max(initial=-1)
+                        blank = blank[lines | (blank > last)]
                     empty += len(blank)
                     kept = np.delete(np.arange(len(block)), blank)
                     block, rows = block.take(kept), rows[kept]

@@ -23,6 +23,8 @@ if TYPE_CHECKING:
     import xarray as xr
 
 MAX_DRAWN_VALUES = 500_000_000
+# A covariance cannot be cut into blocks, and NUTS on more coupled parameters takes hours.
+MAX_COUPLED_PARAMETERS = 50_000
 # An interval for a covariance takes quadrature, which is too slow for a large matrix.
 MAX_QUADRATURE_ENTRIES = 200
 
@@ -162,6 +164,15 @@ class Exact(ABC):
                 f"{self.size:,} parameters x {chains * draws:,} draws is past the limit of "
                 f"{MAX_DRAWN_VALUES:,} values; ask for fewer draws, choose fewer columns or a "
                 "diagonal model, or use the closed form alone (--exact-only)"
+            )
+
+    def require_sampling_room(self, chains: int, draws: int) -> None:
+        self.require_room(chains, draws)
+        if "Sigma" in self.variables and self.size > 2 * MAX_COUPLED_PARAMETERS:
+            raise LimitError(
+                f"sampling covariance matrices with {self.size // 2:,} parameters is past the limit "
+                f"of {MAX_COUPLED_PARAMETERS:,}; choose fewer columns, a shared or diagonal "
+                "covariance, or the closed form alone (--exact-only)"
             )
 
     def dataset(self, values: Values) -> "xr.Dataset":

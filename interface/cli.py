@@ -1,0 +1,245 @@
+"""The command line's options and exit status. This module imports nothing slow."""
+
+import argparse
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from typing import Any
+
+from .commands.terminal import printable
+from .models.errors import InputError
+
+CLASSIFIERS = {
+    "naive-bayes": None,
+    "gaussian-full": "full",
+    "gaussian-shared": "shared",
+    "gaussian-diagonal": "diagonal",
+}
+FAMILY_MODELS = {
+    "regression": "LinearRegression",
+    "beta-bernoulli": "BetaBernoulli",
+    "discrete-coin": "DiscreteCoin",
+    "dirichlet-categorical": "DirichletCategorical",
+    "gamma-poisson": "GammaPoisson",
+    "normal-known-variance": "NormalKnownVariance",
+    "normal-inverse-gamma": "NormalInverseGamma",
+}
+MODELS = ("auto", *CLASSIFIERS, *FAMILY_MODELS)
+DEFAULT_FOLDER = "conjugauge-out"
+BAD_INPUT, INTERRUPTED = 2, 130
+
+
+def parser() -> argparse.ArgumentParser:
+    top = argparse.ArgumentParser(
+        prog="conjugauge",
+        description="Sample conjugate Bayesian models with PyMC, and check the draws against the exact posterior.",
+        epilog="Exit status: 0 success or agrees, 2 bad input, 3 disagrees, 4 inconclusive.",
+    )
+    top.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
+    commands = top.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, summary: str) -> argparse.ArgumentParser:
+        return commands.add_parser(name, help=summary, description=summary.capitalize() + ".")
+
+    _add_run(command("run", "fit a table, sample, check and write a report"))
+    _add_predict(command("predict", "print a saved model's predictions as CSV"))
+    _add_check(command("check", "check any sampler's draws against a saved model"))
+    _add_gauntlet(command("gauntlet", "run a sampler through a suite of exact posteriors"))
+    lectures = command("lectures", "work through the lecture cases in one report")
+    _add_output(lectures)
+    _add_seed(lectures)
+    return top
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: Any) -> None:  # type: ignore[override]
+        from importlib.metadata import version
+
+        print(f"conjugauge {version('conjugauge')}")
+        parser.exit()
+
+
+def _add_run(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add("file", metavar="FILE", help="CSV, TSV, xlsx or Parquet")
+    add("--target", required=True, metavar="COLUMN", help="the class, response or outcome")
+    add(
+        "--model",
+        default="naive-bayes",
+        choices=MODELS,
+        metavar="NAME",
+        help=f"{', '.join(MODELS)} (default: %(default)s)",
+    )
+    add(
+        "--features",
+        nargs="+",
+        action="extend",
+        metavar="COLUMN",
+        help="default: all other columns",
+    )
+    add(
+        "--kind",
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="COLUMN=KIND",
+        help="bernoulli, categorical, gaussian, poisson or multinomial",
+    )
+    add(
+        "--by",
+        action="append",
+        default=[],
+        metavar="COLUMN",
+        help="fit each group; repeat to cross columns",
+    )
+    add("--success", metavar="LEVEL", help="the level of a two-level target that counts as 1")
+    weights = command.add_mutually_exclusive_group()
+    weights.add_argument("--weights", metavar="COLUMN", help="how many times each row counts")
+    weights.add_argument(
+        "--no-weights",
+        action="store_true",
+        help="each row counts once, whatever its columns are called",
+    )
+    add("--prior", metavar="FILE", help="priors in TOML")
+    add("--exact-only", action="store_true", help="skip MCMC, and give no verdict")
+    add(
+        "--plots",
+        action=argparse.BooleanOptionalAction,
+        help="figures in the report (default: unless --exact-only)",
+    )
+    add(
+        "--sampler",
+        default="nutpie",
+        metavar="NAME",
+        help="nutpie (default), pymc, metropolis or slice",
+    )
+    add(
+        "--draws",
+        type=int,
+        default=1000,
+        metavar="N",
+        help="in each of 4 chains, at first (default: %(default)s)",
+    )
+    add(
+        "--max-draws",
+        type=int,
+        default=32_000,
+        metavar="N",
+        help="when more are needed (default: %(default)s)",
+    )
+    _add_seed(command)
+    _add_output(command, json=True)
+    _add_reading(command)
+
+
+def _add_predict(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add("model", metavar="DIR", help="the folder of a run, or a model.json")
+    add("file", metavar="FILE", help="a table with the model's columns, in any order")
+    add("--loss", metavar="FILE", help="a table with true classes down and decisions across")
+    add(
+        "--reject-cost",
+        type=float,
+        metavar="X",
+        help="decline where the expected loss is above this",
+    )
+    add(
+        "--class-prior",
+        nargs="+",
+        action="extend",
+        metavar="CLASS=SHARE",
+        help="in place of the shares of training",
+    )
+    _add_reading(command)
+
+
+def _add_check(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add(
+        "draws",
+        nargs="+",
+        metavar="DRAWS",
+        help="a netCDF file, a CSV of all chains, or CmdStan CSV files",
+    )
+    add("--against", required=True, metavar="DIR", help="the folder of a run, or a model.json")
+    add(
+        "--name",
+        action="append",
+        default=[],
+        metavar="EXACT=THEIRS",
+        help="a variable's name in the draws",
+    )
+    add("--alpha", type=float, default=0.01, help="the false-alarm level (default: %(default)s)")
+    add(
+        "--out",
+        metavar="DIR",
+        help="for check-report.html and check-result.json (default: the model's folder)",
+    )
+    add("--json", action="store_true", help="print the result as JSON, and nothing else")
+
+
+def _add_gauntlet(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add(
+        "--sampler",
+        default="nutpie",
+        metavar="NAME",
+        help="nutpie (default), pymc, metropolis, slice, advi, numpyro or module:function",
+    )
+    add("--targets", nargs="+", action="extend", metavar="NAME", help="default: the whole suite")
+    _add_seed(command)
+    _add_output(command, json=True)
+
+
+def _add_seed(command: argparse.ArgumentParser) -> None:
+    command.add_argument("--seed", type=int, default=0, metavar="N", help="default: %(default)s")
+
+
+def _add_output(command: argparse.ArgumentParser, json: bool = False) -> None:
+    command.add_argument(
+        "--out", default=DEFAULT_FOLDER, metavar="DIR", help="default: %(default)s"
+    )
+    if json:
+        command.add_argument(
+            "--json", action="store_true", help="print the result as JSON, and nothing else"
+        )
+
+
+def _add_reading(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument_group("reading the file (inferred by default)").add_argument
+    add("--encoding", metavar="NAME", help="such as cp1251")
+    add("--separator", metavar="CHARACTER", help="one character, or tab")
+    add("--decimal", metavar="MARK", help=". or ,")
+
+
+def run_command(arguments: Sequence[str] | None = None) -> int:
+    options = parser().parse_args(arguments)
+    try:
+        return int(import_module(f"conjugauge.commands.{options.command}").execute(options))
+    except InputError as error:
+        print(printable(f"conjugauge: {error}"), file=sys.stderr)
+    except MemoryError:
+        print(
+            "conjugauge: out of memory; ask for fewer draws or columns, or --exact-only",
+            file=sys.stderr,
+        )
+    except KeyboardInterrupt:
+        print("\nconjugauge: interrupted; earlier results are as they were", file=sys.stderr)
+        return INTERRUPTED
+    return BAD_INPUT
+
+
+def main() -> None:
+    # Being terminated cleans up as an interrupt does.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    try:
+        status = run_command()
+        sys.stdout.flush()
+    except BrokenPipeError:
+        # The reader, such as head, has seen enough.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        status = 0
+    sys.exit(status)

@@ -1,0 +1,1 @@
+"""One module for each job of the command line. `conjugauge.cli` loads only the one it needs."""

@@ -1,0 +1,27 @@
+"""conjugauge check: any sampler's draws against a saved model."""
+
+import argparse
+from pathlib import Path
+
+from ..analysis.check import check
+from ..analysis.files import publishing, require_writable
+from ..analysis.report import report
+from ..analysis.result import EXIT_STATUS
+from ..model_file import read
+from .terminal import as_json, assignments, say
+
+
+def execute(options: argparse.Namespace) -> int:
+    posterior, against = read(options.against).posterior, Path(options.against)
+    folder = Path(options.out or (against if against.is_dir() else against.parent))
+    require_writable(folder)
+    names = assignments(options.name, "--name", "EXACT=THEIRS")
+    result = check(options.draws, posterior, names=names, alpha=options.alpha)
+    content = as_json(result.to_dict())
+    with publishing(folder) as staging:
+        (staging / "check-result.json").write_text(content, encoding="utf-8")
+        report(result, staging / "check-report.html")
+    say(options, result, "", f"Wrote check-report.html, check-result.json to {folder}")
+    if options.json:
+        print(content, end="")
+    return EXIT_STATUS[result.verdict]

@@ -1,0 +1,171 @@
+"""The role of each column in a run, and a pass over the file's rows."""
+
+import argparse
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..models.errors import InputError, require_choice
+from ..models.schema import KINDS
+from ..tables import Table, open_table
+from .terminal import assignments
+
+SAMPLE_ROWS = 50_000
+SAMPLE_CELLS = 5_000_000
+COUNT_NAME = re.compile(r"(?i)n|freq|frequency|counts?|weights|n_?obs")
+
+
+@dataclass
+class Columns:
+    table: Table
+    target: str
+    features: list[str]
+    chosen: bool
+    """The user listed the features."""
+    by: list[str]
+    weights: str | None
+    kinds: dict[str, str]
+    no_weights: bool
+    seed: int
+    notes: list[str] = field(default_factory=list)
+    rows: int = 0
+    sample: pd.DataFrame = field(default_factory=pd.DataFrame)
+    """After a pass, all rows or a random sample of them, for the report."""
+
+    @classmethod
+    def of(cls, options: argparse.Namespace, uses_features: bool) -> "Columns":
+        table = open_table(
+            options.file,
+            encoding=options.encoding,
+            separator=options.separator,
+            decimal=options.decimal,
+        )
+        target, by = table.find(options.target), [table.find(name) for name in options.by]
+        weights = options.weights and table.find(options.weights)
+        taken = [target, *by, *[weights] * bool(weights)]
+        listed = [
+            n
+            for item in options.features or ()
+            for n in ([item] if item in table.columns else item.split(","))
+        ]
+        features = list(dict.fromkeys(map(table.find, listed)))
+        if features and not uses_features:
+            raise InputError(f"--model {options.model} fits the target alone; for groups use --by")
+        for name in taken:
+            if (taken + features).count(name) > 1:
+                raise InputError(f"{name!r} can be only one of target, feature, group and weights")
+        kinds = {
+            table.find(k): v.lower()
+            for k, v in assignments(options.kind, "--kind", "COLUMN=KIND").items()
+        }
+        for name, kind in kinds.items():
+            require_choice(f"the kind of {name!r}", kind, KINDS)
+        if not features and uses_features:
+            features = [name for name in table.columns if name not in taken]
+        return cls(
+            table,
+            target,
+            features,
+            bool(listed),
+            by,
+            weights,
+            kinds,
+            options.no_weights,
+            options.seed,
+        )
+
+    def chunks(self, *, numeric_target: bool) -> Iterator[pd.DataFrame]:
+        numbers = [name for name, kind in self.kinds.items() if kind in ("gaussian", "poisson")]
+        numbers += [self.target] * numeric_target + [self.weights or ""] * bool(self.weights)
+        labels = self.by + [self.target] * (not numeric_target)
+        strings = [name for name, kind in self.kinds.items() if kind == "categorical"]
+        wanted = [self.target, *self.features, *self.by, *[self.weights or ""] * bool(self.weights)]
+        suspects = self._possible_counts()
+        wanted = self.table.columns if suspects else wanted
+        most = max(min(SAMPLE_ROWS, SAMPLE_CELLS // len(wanted)), 1000)
+        rng, keys, self.rows = np.random.default_rng(abs(self.seed)), np.zeros(0), 0
+        for frame in self.table.chunks(wanted, labels=labels, strings=strings, numbers=numbers):
+            if not self.rows:
+                self._ask_about_counts(frame, suspects)
+                self.sample = frame.iloc[:0]
+            self._require_weights(frame)
+            self.rows += len(frame)
+            # The rows with the smallest random keys are a uniform sample of all that have passed.
+            fresh = rng.random(len(frame))
+            small = fresh < (keys.max() if len(keys) == most else 1)
+            keys = np.append(keys, fresh[small])
+            kept = np.sort(keys.argsort()[:most])
+            self.sample = (
+                pd.concat([self.sample, frame[small]]).iloc[kept]
+                if len(self.sample)
+                else frame.iloc[kept]
+            )
+            keys = keys[kept]
+            yield frame
+
+    def weights_of(self, frame: pd.DataFrame) -> Any:
+        return None if self.weights is None else frame[self.weights].to_numpy()
+
+    def _require_weights(self, frame: pd.DataFrame) -> None:
+        weights = self.weights_of(frame)
+        if weights is not None and (wrong := ~(np.isfinite(weights) & (weights >= 0))).any():
+            found = "a gap" if np.isnan(weights[wrong][0]) else f"{weights[wrong][0]:g}"
+            raise InputError(
+                f"--weights are counts of 0 or more, but {self.weights!r} has {found} in row {frame.index[wrong][0]}"
+            )
+
+    def _possible_counts(self) -> list[str]:
+        if self.weights or self.no_weights:
+            return []
+        settled = {self.target, *self.by, *self.kinds, *(self.features if self.chosen else ())}
+        return [
+            name
+            for name in self.table.columns
+            if COUNT_NAME.fullmatch(name) and name not in settled
+        ]
+
+    def _ask_about_counts(self, frame: pd.DataFrame, suspects: Iterable[str]) -> None:
+        """In a table of counts, fitting each row once would be plainly wrong, so that stops."""
+        for name in suspects:
+            counts = frame[name].dropna()
+            if (
+                counts.dtype.kind != "f"
+                or ((counts < 0) | (counts % 1 > 0)).any()
+                or not counts.max() > 1
+            ):
+                continue
+            question = (
+                f"Does {name!r} hold row counts? If so, pass --weights {name}; if each row counts once, "
+                "pass --no-weights."
+            )
+            # A table of counts has one row for each combination of its repeating columns.
+            others = frame.drop(columns=name)
+            cells = others.loc[
+                :, (others.nunique() <= len(frame) / 2) | (others.columns == self.target)
+            ]
+            if not cells.duplicated().any():
+                raise InputError(question)
+            self.note(question)
+
+    def note(self, sentence: str) -> None:
+        if sentence not in self.notes:
+            self.notes.append(sentence)
+
+
+@dataclass(frozen=True)
+class Fit:
+    """A fitted posterior, and what a run says and saves about it."""
+
+    posterior: Any
+    model: str
+    readings: dict[str, str]
+    left_out: dict[str, str]
+    rows: dict[str, Any]
+    """`data`, `weights` and `by` of the sampled rows, as the report takes them."""
+    source: dict[str, Any]
+    comparison: pd.DataFrame | None = None
+    contrasts: list[dict[str, Any]] = field(default_factory=list)

@@ -1,0 +1,88 @@
+"""The design matrix of a regression on a file: an intercept, numbers, and an indicator per level."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..models.errors import InputError, LimitError, listed
+from ..models.normal_inverse_wishart import MAX_COLUMNS
+from ..models.schema import infer_schema
+from ..models.table import Table
+from .columns import Columns
+
+INTERCEPT = "(intercept)"
+
+
+@dataclass(frozen=True)
+class Design:
+    numbers: list[str]
+    levels: dict[str, list[str]]
+    """The first level of each column is its baseline."""
+    left_out: dict[str, str] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, columns: Columns) -> "Design":
+        """This takes a pass of its own, since a level may first appear late in the file."""
+        schema, seen = None, {}
+        for frame in columns.chunks(numeric_target=True):
+            if schema is None:
+                kinds = {
+                    name: kind for name, kind in columns.kinds.items() if name in columns.features
+                }
+                schema = (
+                    infer_schema(Table.of(frame[columns.features]), kinds)
+                    if columns.features
+                    else None
+                )
+                readings = schema.readings if schema else {}
+                seen = {
+                    name: set[Any]() for name, how in readings.items() if not how.startswith("word")
+                }
+                words = {name for name in seen if frame[name].dtype.kind not in "bf"}
+            for name, values in seen.items():
+                if len(values) <= (MAX_COLUMNS if name in words else 1):
+                    values |= set(
+                        frame.loc[frame[columns.target].notna(), name]
+                        .dropna()
+                        .unique()[: MAX_COLUMNS + 1]
+                    )
+        left_out = dict(schema.left_out) if schema else {}
+        left_out |= {name: "free text" for name in readings if name not in seen}
+        left_out |= {name: "constant or empty" for name, values in seen.items() if len(values) < 2}
+        kept = [name for name in seen if name not in left_out]
+        levels = {name: sorted(seen[name]) for name in kept if name in words}
+        if sum(map(len, levels.values())) > MAX_COLUMNS:
+            raise LimitError(
+                f"{listed(levels)} have more than {MAX_COLUMNS:,} levels; choose other --features"
+            )
+        return cls([name for name in kept if name not in words], levels, left_out)
+
+    @classmethod
+    def from_saved(cls, source: Mapping[str, Any]) -> "Design":
+        return cls(list(source["numbers"]), dict(source["levels"]))
+
+    def saved(self) -> dict[str, Any]:
+        return {"numbers": self.numbers, "levels": self.levels}
+
+    @property
+    def readings(self) -> dict[str, str]:
+        levels = {name: f"levels, against {own[0]!r}" for name, own in self.levels.items()}
+        return dict.fromkeys(self.numbers, "numbers") | levels
+
+    def matrix(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """A gap, or a level that training never saw, is NaN."""
+        columns: dict[str, Any] = {INTERCEPT: np.ones(len(frame))}
+        for name in self.numbers:
+            columns[name] = frame[name].to_numpy(float, na_value=np.nan)
+            if np.isinf(columns[name]).any():
+                row = frame.index[np.isinf(columns[name])][0]
+                raise InputError(f"column {name!r} has an infinity in row {row}")
+        for name, levels in self.levels.items():
+            known = frame[name].isin(levels)
+            columns |= {
+                f"{name}={own}": np.where(known, frame[name] == own, np.nan) for own in levels[1:]
+            }
+        return pd.DataFrame(columns, frame.index)

@@ -1,0 +1,169 @@
+"""Fit one family to a file, chunk by chunk: a regression, or the target column alone."""
+
+import argparse
+from collections.abc import Callable, Mapping
+from itertools import combinations, islice
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..cli import FAMILY_MODELS
+from ..models.beta_bernoulli import CoinFamily
+from ..models.catalogue import FAMILIES
+from ..models.errors import InputError, listed
+from ..models.posterior import Posterior
+from .columns import Columns, Fit
+from .design import Design
+from .priors import family_from
+
+SUCCESS_WORDS = (
+    "1",
+    "yes",
+    "y",
+    "true",
+    "t",
+    "success",
+    "pass",
+    "passed",
+    "positive",
+    "pos",
+    "heads",
+    "h",
+    "win",
+    "won",
+)
+FAILURE_WORDS = (
+    "0",
+    "no",
+    "n",
+    "false",
+    "f",
+    "failure",
+    "fail",
+    "failed",
+    "negative",
+    "neg",
+    "tails",
+    "loss",
+    "lost",
+)
+GROUP_SEPARATOR = ", "
+MOST_CONTRASTS = 30
+
+
+def fit_family(options: argparse.Namespace, settings: Mapping[str, Any]) -> tuple[Columns, Fit]:
+    kind = FAMILIES[FAMILY_MODELS[options.model]]
+    family = family_from(kind, settings.get(options.model, settings), "the prior")
+    regression, coin = options.model == "regression", isinstance(family, CoinFamily)
+    if options.success and not coin:
+        raise InputError("--success goes with --model beta-bernoulli or discrete-coin")
+    columns = Columns.of(options, uses_features=regression)
+    numeric = not coin and options.model != "dirichlet-categorical"
+    target, source = columns.target, {}
+    readings, left_out = {target: "numbers" if numeric else "levels"}, {}
+    observations: Callable[[pd.DataFrame], tuple[Any, ...]] = lambda frame: (frame[target],)  # noqa: E731
+    if regression:
+        design = Design.of(columns)
+        source, left_out, readings = design.saved(), design.left_out, design.readings
+        observations = lambda frame: (design.matrix(frame), frame[target])  # noqa: E731
+    elif coin:
+        success = _success(columns, options.success)
+        source, readings = {"success": success}, {target: f"{success!r} counts as success"}
+        observations = lambda frame: ((frame[target] == success).astype(float),)  # noqa: E731
+
+    def complete(frame: pd.DataFrame) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        frame = frame.dropna(subset=[target, *columns.by])
+        return observations(frame), {
+            "weights": columns.weights_of(frame),
+            "by": group_labels(frame, columns.by),
+        }
+
+    posterior, used = None, 0
+    for frame in columns.chunks(numeric_target=numeric):
+        data, given = complete(frame)
+        if len(data[0]):
+            used += len(data[0])
+            posterior = (family.fit if posterior is None else posterior.update)(*data, **given)
+    if posterior is None:
+        raise InputError(f"no row has a value in {listed([target, *columns.by])}")
+    if used < columns.rows:
+        lacking = " or ".join([target, *columns.by])
+        columns.note(f"Left out {columns.rows - used:,} of the rows, which have no {lacking}.")
+    data, given = complete(columns.sample)
+    rows = {"data": data if regression else data[0], **given}
+    return columns, Fit(
+        posterior,
+        options.model,
+        readings,
+        left_out,
+        rows,
+        source,
+        None,
+        _contrasts(posterior, columns),
+    )
+
+
+def group_labels(frame: pd.DataFrame, by: list[str]) -> Any:
+    if not by:
+        return None
+    return (
+        frame[by[0]].str.cat([frame[name] for name in by[1:]], sep=GROUP_SEPARATOR)
+        if by[1:]
+        else frame[by[0]]
+    )
+
+
+def _success(columns: Columns, wanted: str | None) -> str:
+    """The level that is named, or that sounds like success, or else the first in the alphabet."""
+    found: set[str] = set()
+    for frame in columns.chunks(numeric_target=False):
+        found |= set(frame[columns.target].dropna().unique())
+    levels = sorted(found)
+    lowered = {level.lower(): level for level in levels}
+    if wanted is not None:
+        if wanted not in levels and wanted.lower() not in lowered and len(levels) > 1:
+            raise InputError(
+                f"--success is {wanted!r}, but {columns.target!r} has {listed(levels)}"
+            )
+        return wanted if wanted in levels else lowered.get(wanted.lower(), wanted)
+    if len(levels) > 2:
+        raise InputError(
+            f"{columns.target!r} has {len(levels):,} levels ({listed(levels)}), not two; name one with "
+            "--success, or use --model dirichlet-categorical"
+        )
+    for word in SUCCESS_WORDS:
+        if word in lowered and (
+            len(word) > 1 or word == "1" or set(lowered) - {word} <= {*FAILURE_WORDS, "t"}
+        ):
+            return lowered["h"] if set(lowered) == {"h", "t"} else lowered[word]
+    others = [level for level in levels if level.lower() not in FAILURE_WORDS]
+    return others[0] if others else f"not {levels[0]}" if levels else ""
+
+
+def _contrasts(posterior: Posterior, columns: Columns) -> list[dict[str, Any]]:
+    """Between groups that differ only in the last --by column."""
+    variable, axes = next(iter(posterior.variables.items()))
+    if posterior.groups is None or len(axes) > 1:
+        return []
+    rows = columns.sample.dropna(subset=columns.by).drop_duplicates(columns.by)
+    strata: dict[Any, list[str]] = {}
+    for label, values in sorted(
+        zip(group_labels(rows, columns.by), rows[columns.by].to_numpy().tolist(), strict=True)
+    ):
+        strata.setdefault(tuple(values[:-1]), []).append(label)
+    pairs = list(
+        islice((p for own in strata.values() for p in combinations(own, 2)), MOST_CONTRASTS + 1)
+    )
+    if len(pairs) > MOST_CONTRASTS:
+        columns.note(
+            f"Only the first {MOST_CONTRASTS} contrasts are shown; cg.load(DIR).contrast gives any."
+        )
+    found = []
+    for first, second in pairs[:MOST_CONTRASTS]:
+        contrast = posterior.contrast(first, second)
+        mean = contrast.mean if np.isfinite(contrast.mean) else None
+        found.append(
+            {"variable": variable, "first": first, "second": second, **vars(contrast), "mean": mean}
+        )
+    return found

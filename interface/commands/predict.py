@@ -1,0 +1,194 @@
+"""conjugauge predict: a saved model's predictions as CSV. This never imports PyMC."""
+
+import argparse
+import csv
+import io
+import re
+import shutil
+import sys
+import tempfile
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from pyarrow.csv import WriteOptions, write_csv
+from scipy.special import stdtrit
+
+from ..model_file import Saved, read
+from ..models.classifier import ClassifierPosterior
+from ..models.decisions import decide
+from ..models.errors import InputError, listed
+from ..models.family import own_group
+from ..models.labels import places
+from ..models.parts import Categoricals
+from ..tables import Table, open_table
+from .terminal import assignments, say
+
+NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
+SPOOL_BYTES = 1 << 24
+
+type Rows = dict[str, Any]
+
+
+def execute(options: argparse.Namespace) -> int:
+    saved = read(options.model)
+    table = open_table(
+        options.file,
+        encoding=options.encoding,
+        separator=options.separator,
+        decimal=options.decimal,
+    )
+    notes: list[str] = []
+    if isinstance(saved.posterior, ClassifierPosterior):
+        chunks = _classified(saved, table, options, notes)
+    elif "beta" in saved.posterior.variables:
+        if options.loss or options.class_prior or options.reject_cost is not None:
+            raise InputError("--loss, --reject-cost and --class-prior go with a classifier")
+        chunks = _regressed(saved, table, notes)
+    else:
+        raise InputError(
+            f"predict needs a classifier or a regression; this is a {saved.posterior.title}"
+        )
+    # Nothing is printed until every row has been read, so a late fault leaves no half answer.
+    try:
+        with tempfile.SpooledTemporaryFile(SPOOL_BYTES) as spool:
+            for number, rows in enumerate(chunks):
+                spool.write(_csv(rows, header=number == 0))
+            spool.seek(0)
+            shutil.copyfileobj(spool, sys.stdout.buffer)
+            sys.stdout.buffer.flush()
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise InputError(f"cannot write the predictions: {error.strerror}") from error
+    say(options, *table.notes, *notes)
+    return 0
+
+
+def spreadsheet_text(label: Any) -> str:
+    """A leading apostrophe keeps a spreadsheet from running a label as a formula."""
+    text = str(label)
+    return (
+        f"'{text}"
+        if text.lstrip(" ")[:1] in set("=+-@\t\r") and not NUMBER.fullmatch(text)
+        else text
+    )
+
+
+def _csv(rows: Rows, header: bool) -> bytes:
+    names, body = io.StringIO(), pa.BufferOutputStream()
+    if header:
+        csv.writer(names, lineterminator="\n").writerow(rows)
+    table = pa.table([pa.array(column, from_pandas=True) for column in rows.values()], list(rows))
+    try:
+        write_csv(table, body, WriteOptions(include_header=False, quoting_style="none"))
+    except pa.ArrowInvalid:
+        body = pa.BufferOutputStream()
+        write_csv(table, body, WriteOptions(include_header=False))
+    return names.getvalue().encode() + body.getvalue().to_pybytes()
+
+
+def _frames(table: Table, names: Sequence[Any], **options: Any) -> Iterator[pd.DataFrame]:
+    """Chunks under the model's own column names."""
+    own = {table.find(str(name)): name for name in names}
+    for frame in table.chunks(own, keep_empty=True, **options):
+        yield frame.rename(columns=own)
+
+
+def _classified(
+    saved: Saved, table: Table, options: argparse.Namespace, notes: list[str]
+) -> Iterator[Rows]:
+    posterior: ClassifierPosterior = saved.posterior
+    if options.class_prior:
+        shares = assignments(options.class_prior, "--class-prior", "CLASS=SHARE for each class")
+        posterior = replace(posterior, class_prior=shares)
+    loss = None if options.loss is None else _read_loss(options.loss, posterior.classes)
+    schema, labels = posterior.schema, pa.array(map(spreadsheet_text, posterior.classes))
+    readings = {k: v for k, v in schema.readings.items() if k not in posterior.left_out}
+    known: dict[str, list[str]] = {str(name): list(pair) for name, pair in schema.pairs.items()}
+    for part in posterior.parts:
+        for place, level in (part.levels or ()) if isinstance(part, Categoricals) else ():
+            known.setdefault(str(part.columns[place]), []).append(level)
+    texts = [str(name) for name, how in readings.items() if how.startswith("word")]
+    numbers = [name for name in map(str, readings) if name not in known and name not in texts]
+    positional = isinstance(schema.names, range)
+    if positional and len(table.columns) != len(schema.names):
+        raise InputError(
+            f"this model was fitted to {len(schema.names)} unnamed columns, but the file has {len(table.columns)}"
+        )
+    chunks = (
+        table.chunks(numbers=[table.columns[int(name)] for name in numbers], keep_empty=True)
+        if positional
+        else _frames(table, list(readings), numbers=numbers, strings=texts, known=known)
+    )
+    unseen: Counter[Any] = Counter()
+    for frame in chunks:
+        proba = np.exp(posterior.log_proba(frame, saved.prediction))
+        unseen.update(posterior.unseen(frame))
+        decision = decide(proba, loss, options.reject_cost, posterior.classes)
+        rows = {"prediction": labels.take(pa.array(decision.choice, mask=decision.rejected))}
+        rows |= {f"p_{label}": proba[:, k] for k, label in enumerate(posterior.classes)}
+        if loss is not None or options.reject_cost is not None:
+            rows["expected_loss"] = decision.expected_loss
+        yield rows | ({} if options.reject_cost is None else {"rejected": decision.rejected})
+    notes += [
+        f"{name!r} has {count:,} unseen level{'s' * (count > 1)}, counted as missing."
+        for name, count in unseen.items()
+    ]
+
+
+def _read_loss(path: str, classes: Sequence[Any]) -> pd.DataFrame:
+    """The first column names the true class; its header cell may be empty."""
+    try:
+        loss = pd.read_csv(
+            path,
+            sep=None,
+            engine="python",
+            dtype=str,
+            keep_default_na=False,
+            index_col=0,
+            encoding="utf-8-sig",
+        )
+        loss = loss.rename(index=str.strip, columns=str.strip).drop(index="", errors="ignore")
+        return loss.map(
+            lambda cell: (
+                float(cell.replace(",", ".")) if not re.search(r",\d{3}\b", cell) else float(cell)
+            )
+        )
+    except (OSError, ValueError, TypeError, csv.Error) as error:
+        cause = error.strerror if isinstance(error, OSError) else error
+        raise InputError(
+            f"cannot read the loss {path} ({cause}); it is a UTF-8 CSV of plain numbers, with the classes "
+            f"{listed(classes)} down its first column (true) and across its header (decided)"
+        ) from error
+
+
+def _regressed(saved: Saved, table: Table, notes: list[str]) -> Iterator[Rows]:
+    """The predictive mean and its central 95% interval."""
+    from .design import Design
+    from .fit_family import group_labels
+
+    posterior, by = saved.posterior, list(saved.source.get("by", ()))
+    design = Design.from_saved(saved.source) if "numbers" in saved.source else None
+    if posterior.groups and not by:
+        raise InputError("this regression has groups, but its file does not name their column")
+    numbers, levels = (
+        (design.numbers, design.levels) if design else (list(map(str, posterior.labels)), {})
+    )
+    law, blank = posterior.law.predictive(), 0
+    for frame in _frames(table, [*numbers, *levels, *by], numbers=numbers, labels=by, known=levels):
+        x = (design.matrix(frame) if design else frame[numbers]).to_numpy(float)
+        index = places(group_labels(frame, by), posterior.groups) if by else np.zeros(len(x), int)
+        mean = np.where(index < 0, np.nan, own_group(law.fitted(x), index))
+        variance = np.ravel(law.variance)[index] * (1 + own_group(law.leverage(x), index))
+        half = np.ravel(stdtrit(law.dof, 0.975))[index] * np.sqrt(variance)
+        blank += int(np.isnan(mean).sum())
+        yield {"prediction": mean, "lower": mean - half, "upper": mean + half}
+    if blank:
+        notes.append(
+            f"No prediction for {blank:,} of the rows, which have a gap or an unseen level."
+        )
