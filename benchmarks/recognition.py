@@ -147,8 +147,8 @@ def calibration(runs: int, faulty_runs: int) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=80, help="seeds for each model")
-    parser.add_argument("--faulty-runs", type=int, default=20, help="seeds with planted faults")
+    parser.add_argument("--runs", type=int, default=200, help="seeds for each model")
+    parser.add_argument("--faulty-runs", type=int, default=40, help="seeds with planted faults")
     parser.add_argument("--only", choices=["timings", "calibration"])
     options = parser.parse_args()
     if options.only != "calibration":
