@@ -1,0 +1,82 @@
+"""Sample and check every model, then work through the cases."""
+
+from typing import Any
+
+import numpy as np
+from tqdm import tqdm
+
+import conjugauge as cg
+
+from ..analysis.pages import plain_text_figures
+from ..models.exact import checked_seed, posterior_of
+from ..models.target import Values
+from . import classifiers, coins, decisions, families, simulation
+from .bench import Bench
+from .examples import fitted_models
+from .outcome import Checked, Lectures
+
+ALPHA = 0.01
+CASES = (
+    coins.probability_rules,
+    coins.expectation,
+    coins.overfitting,
+    coins.beta_prior,
+    coins.point_mass,
+    coins.two_points,
+    coins.uniform_prior,
+    coins.prediction,
+    coins.beta_shapes,
+    coins.prior_times_likelihood,
+    coins.growing_data,
+    simulation.estimators,
+    coins.three_predictions,
+    families.conjugacy,
+    coins.model_comparison,
+    families.multivariate_normal,
+    classifiers.class_conditional,
+    classifiers.naive_bayes,
+    classifiers.many_features,
+    families.regression,
+    decisions.fewest_mistakes,
+    decisions.error_rate,
+    decisions.least_loss,
+    decisions.reject_option,
+)
+
+
+def work_through(seed: int | None = None, progress: bool = True) -> Lectures:
+    """Compute every case of the lectures in closed form and by MCMC.
+
+    The seed governs the sampler and the simulation of estimators. The data are always the same.
+    """
+    seed = int(np.random.default_rng().integers(2**31)) if seed is None else checked_seed(seed)
+    assert seed is not None
+    models, checked, draws = fitted_models(), [], {}
+    shown = "{desc}{n}/{total} models |{bar}| {elapsed}"
+    with tqdm(models.items(), bar_format=shown, leave=False, disable=not progress) as bar:
+        for name, model in bar:
+            bar.set_description(name)
+            result = cg.verify(model, seed=seed, alpha=ALPHA / len(models), progress=False)
+            checked.append(_checked(name, model, result))
+            draws[name] = _pooled_chains(result.trace)
+    bench = Bench(models, draws, np.random.default_rng(seed))
+    with plain_text_figures():
+        return Lectures([case(bench) for case in CASES], checked, seed, ALPHA)
+
+
+def _pooled_chains(trace: Any) -> Values:
+    arrays = {str(name): x.to_numpy() for name, x in trace["posterior"].data_vars.items()}
+    return {name: x.reshape(-1, *x.shape[2:]) for name, x in arrays.items()}
+
+
+def _checked(name: str, model: Any, result: Any) -> Checked:
+    posterior = posterior_of(model)
+    if posterior is model:
+        kind, priors = type(model.family).__name__, [model.family]
+    else:
+        kind = type(model).__name__
+        priors = [model.class_prior, *posterior.priors.values()]
+    prior = ", ".join(repr(prior) for prior in priors if not isinstance(prior, list))
+    ess = float(result.table["ess_bulk"].min()) if len(result.table) else None
+    draws = result.chains * result.draws
+    return Checked(name, kind, prior, result.verdict, result.reason, posterior.size, draws, ess)
