@@ -52,7 +52,7 @@ def plot_decision_regions(
     steps = 400 if len(names) == 1 else 120 if len(posterior.schema.names) <= 100 else 50
     ticks = [_span(name, column, steps) for name, column in zip(names, points.T, strict=True)]
     grid = np.column_stack([axis.ravel() for axis in np.meshgrid(*ticks)])
-    proba = _proba_given(posterior, positions, grid, getattr(model, "prediction", "bayes"))
+    proba = proba_given(posterior, positions, grid, getattr(model, "prediction", "bayes"))
     decision = decide(proba, loss, reject_cost, posterior.classes)
     risks = proba @ decision.loss
     if decision.reject_cost is not None:
@@ -150,7 +150,7 @@ def _span(name: Any, values: Array, steps: int) -> Array:
     return np.linspace(low - margin, high + margin, steps)
 
 
-def _proba_given(
+def proba_given(
     posterior: ClassifierPosterior, positions: Array, grid: Array, prediction: str
 ) -> Array:
     """Class probabilities of rows in which every other column is a gap."""

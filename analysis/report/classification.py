@@ -1,0 +1,146 @@
+"""How well a classifier predicts rows that it has not seen, and where it draws its borders."""
+
+import numpy as np
+import pandas as pd
+from scipy.special import xlogy
+
+from ...models.labels import places
+from ...models.statistics import dense
+from ...models.target import Array
+from ..decision_plots import numeric_features, plot_decision_regions, plot_rejection, proba_given
+from . import panels
+from .content import Figure, LeftOut, Panel, Section, Table, datum, joined, number, short
+from .study import Study
+
+MOST_CLASSES_IN_TABLE = 10
+CONFIDENCE_EDGES = np.array([0, 0.5, 0.6, 0.7, 0.8, 0.9, 0.99, 1])
+MOST_PLOTTED_ROWS = 5_000
+# Past these, the grid behind the decision regions takes seconds.
+MOST_PLOTTED_CLASSES, MOST_PLOTTED_COLUMNS = 50, 5_000
+
+
+def _scored(study: Study) -> tuple[Array, Array, Array]:
+    """Each row's held-out probabilities, true class and weight."""
+    held_out = study.held_out
+    assert held_out.log_proba is not None and held_out.truth is not None
+    return np.exp(held_out.log_proba), held_out.truth, held_out.weights
+
+
+def held_out_predictions(study: Study) -> Section:
+    (proba, truth, weights), shares = _scored(study), study.rows.groups.sizes
+    shares = shares / shares.sum()
+    loss = -np.average(study.held_out.log_score, weights=weights)
+    blind_loss = -xlogy(shares, shares).sum()
+    lead = (
+        f"Predicted from the other rows, {study.held_out.accuracy:.1%} of the labels are right and "
+        f"the log loss is {number(loss)}; the class shares alone give {shares.max():.1%} and "
+        f"{number(blind_loss)}."
+    )
+    text = (
+        "This is exact leave-one-out with the full posterior predictive. Each row leaves the "
+        "statistics in turn, with the prior held fixed"
+    )
+    text += (
+        "." if study.posterior.explicit else ", so a default prior keeps its scale from all rows."
+    )
+    table = _confusion(study, truth, proba.argmax(1), weights)
+    return Section("Held-out predictions", lead, [text, table], concern=not loss < blind_loss)
+
+
+def _confusion(study: Study, truth: Array, choice: Array, weights: Array) -> Table:
+    classes = [short(label) for label in study.group_labels or ()]
+    counts = pd.Series(weights).groupby([truth, choice]).sum()
+    if len(classes) > MOST_CLASSES_IN_TABLE:
+        mistakes = counts[[true != decided for true, decided in counts.index]].nlargest(10)
+        rows = [[classes[i], classes[j], datum(count)] for (i, j), count in mistakes.items()]
+        return Table("The commonest mistakes", ["True", "Predicted", "Rows"], rows, 2)
+    rows = [
+        [label, *(datum(counts.get((i, j), 0)) for j in range(len(classes)))]
+        for i, label in enumerate(classes)
+    ]
+    caption = "True class (rows) against predicted class (columns)"
+    return Table(caption, ["True", *classes], rows, strong_diagonal=True)
+
+
+def calibration(study: Study) -> Section:
+    proba, truth, weights = _scored(study)
+    sure, right, total = proba.max(1), proba.argmax(1) == truth, weights.sum()
+    expected, made = weights @ (1 - sure), weights @ ~right
+    # One mistake of slack, since a count of rare events is far from normal.
+    clear = abs(made - expected) > 1 + 3 * np.sqrt(weights @ (sure * (1 - sure)))
+    off = bool(clear and abs(made - expected) > 0.1 * max(made, expected))
+    finding = "about as sure as it should be"
+    if off:
+        finding = "too sure of itself" if made > expected else "less sure than it could be"
+    lead = (
+        f"The model is {finding}: its held-out probabilities expect {number(expected, digits=2)} "
+        f"mistakes in {datum(total)} rows, and it makes {datum(made)}."
+    )
+
+    band = np.digitize(sure, CONFIDENCE_EDGES[1:-1])
+    used = np.unique(band)
+    sizes, stated, observed = (np.bincount(band, weights * x)[used] for x in (1, sure, right))
+    stated, observed = stated / sizes, observed / sizes
+    rows = [
+        ["{:.0%} to {:.0%}".format(*CONFIDENCE_EDGES[i : i + 2]), datum(n), f"{p:.1%}", f"{q:.1%}"]
+        for i, n, p, q in zip(used, sizes, stated, observed, strict=True)
+    ]
+    head = ["Probability", "Rows", "Expected right", "Right"]
+    table = Table("By the probability of the predicted class", head, rows)
+    section = Section("Calibration", lead, [table], concern=off)
+    if study.plots:
+        drawn = [_reliability(sizes, stated, observed), _rejection(study, proba, truth, weights)]
+        caption = "Points below the diagonal are overconfident. Bars are 95% intervals."
+        section.blocks.insert(0, Figure(caption, drawn))
+    return section
+
+
+def _reliability(sizes: Array, stated: Array, observed: Array) -> Panel:
+    from scipy.special import betaincinv
+
+    ends = betaincinv(sizes * observed + 0.5, sizes * (1 - observed) + 0.5, [[0.025], [0.975]])
+    ax, least = panels.new_axes(), min(stated.min() - 0.05, 0.5)
+    ax.plot([least, 1], [least, 1], ":", color=panels.GREY)
+    ax.vlines(stated, *ends, color=panels.BLUE, alpha=0.5)
+    ax.plot(stated, observed, "o", color=panels.BLUE, ms=4)
+    ax.set(xlabel="probability of the predicted class", ylabel="share right", ylim=(-0.02, 1.03))
+    return panels.panel("Stated against observed", ax)
+
+
+def _rejection(study: Study, proba: Array, truth: Array, weights: Array) -> Panel:
+    rows = np.arange(len(truth))
+    if np.ptp(weights):
+        rows = study.rng("rejection").choice(rows, MOST_PLOTTED_ROWS, p=weights / weights.sum())
+    ax = plot_rejection(proba[rows], truth[rows], ax=panels.new_axes(left=0.2))
+    return panels.panel("Rejecting the least sure rows", ax)
+
+
+def decision_regions(study: Study) -> Section | None:
+    posterior = study.classifier
+    if not study.plots or posterior is None:
+        return None
+    names, features = posterior.schema.names, numeric_features(posterior)[:2]
+    if not features:
+        raise LeftOut("the model has no numeric column to draw them over")
+    if len(posterior.classes) > MOST_PLOTTED_CLASSES or len(names) > MOST_PLOTTED_COLUMNS:
+        raise LeftOut("the model is too large to draw quickly; call plot_decision_regions")
+    groups = study.rows.groups
+    most = min(MOST_PLOTTED_ROWS, 10_000_000 // len(names))
+    chosen = study.rng("regions").permutation(len(groups.index))[:most]
+    table = posterior.labelled(study.data, study.weights).table.rows(chosen)
+    positions, truth = places(features, names), groups.index[chosen]
+    points = dense(table.numbers(positions))
+    if np.isnan(points).all(0).any():
+        raise LeftOut("the rows have no values in the most telling columns")
+    choice = proba_given(posterior, positions, points, "bayes").argmax(1)
+    share = np.average(choice == truth, weights=groups.weights[chosen])
+
+    shown = joined([name if isinstance(name, str) else f"column {name}" for name in features])
+    lead = f"From {shown} alone, {share:.1%} of the rows fall in the region of their own class."
+    ax = panels.new_axes(left=0.15, size=(4.2, 3.2))
+    labels = np.array(posterior.classes, dtype=object)[truth]
+    plot_decision_regions(posterior, table, labels, features=features, ax=ax)
+    caption = "The shading is the most probable class."
+    if len(names) - len(posterior.left_out) > len(features):
+        caption += " These columns separate the classes most, and the others are integrated out."
+    return Section("Decision regions", lead, [Figure(caption, [panels.panel(shown, ax)])])

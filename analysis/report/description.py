@@ -1,0 +1,150 @@
+"""The data and the model: columns, priors, and the contrasts between groups."""
+
+from collections.abc import Iterator
+from itertools import combinations, islice
+from typing import Any
+
+import numpy as np
+
+from ...models.classifier import ClassifierPosterior
+from ...models.dirichlet import Dirichlet
+from ...models.dirichlet_multinomial import DirichletMultinomial
+from ...models.family import Family
+from ...models.posterior import Posterior
+from ...models.target import shape_of
+from .content import Section, Table, between, counted, datum, joined, number, short
+from .laws import of_columns
+from .study import Study
+
+MOST_GROUPS = 12
+MOST_CONTRASTS = 10
+MOST_COLUMNS_WITH_OWN_PRIOR = 8
+DEFAULT_SCALE = "default, scaled from the data"
+
+
+def data_and_model(study: Study) -> Section:
+    posterior, blocks = study.posterior, []
+    if isinstance(posterior, ClassifierPosterior):
+        used = len(posterior.schema.names) - len(posterior.left_out)
+        lead = (
+            f"{posterior.title.split(':')[0]} was fitted to "
+            f"{counted(study.fitted_sizes.sum(), 'row')} in "
+            f"{counted(len(posterior.classes), 'class', 'classes')}, using {counted(used, 'column')}"
+        )
+        blocks += _classifier_blocks(study, posterior)
+    else:
+        assert isinstance(posterior, Posterior)
+        unit = "item" if isinstance(posterior.family, DirichletMultinomial) else "observation"
+        groups = f" in {counted(len(posterior.groups), 'group')}" if posterior.groups else ""
+        total = counted(study.fitted_sizes.sum(), unit)
+        lead = f"{type(posterior.family).__name__} was fitted to {total}{groups}"
+        source = "fixed" if posterior.explicit else DEFAULT_SCALE
+        row = [", ".join(posterior.variables), _written(posterior.prior), source]
+        blocks.append(Table("Prior", ["Parameters", "Prior", "Source"], [row], 3))
+    if study.group_labels is not None:
+        blocks.insert(0, _sizes(study))
+    if study.is_sample and study.given_rows is not None:
+        blocks.insert(
+            0,
+            f"The checks of fit use a sample of {counted(len(study.given_rows), 'row')}, so an odd "
+            "row outside it is not seen. The posterior uses all rows.",
+        )
+    return Section(
+        "Data and model", f"{lead}; it has {counted(posterior.size, 'parameter')}.", blocks
+    )
+
+
+def _sizes(study: Study) -> Table:
+    labels, sizes = study.group_labels or (), study.fitted_sizes
+    largest = np.sort(np.argsort(-sizes, kind="stable")[:MOST_GROUPS])
+    kind, kinds = ("Class", "classes") if study.classifier else ("Group", "groups")
+    rows = [[short(labels[i]), datum(sizes[i]), f"{sizes[i] / sizes.sum():.1%}"] for i in largest]
+    caption = f"The {len(rows)} largest {kinds}" if len(rows) < len(sizes) else kinds.title()
+    return Table(caption, [kind, "Count", "Share"], rows)
+
+
+def _classifier_blocks(study: Study, posterior: ClassifierPosterior) -> list[Any]:
+    by_reading: dict[str, list[Any]] = {}
+    for name, reading in posterior.schema.readings.items():
+        why = posterior.left_out.get(name)
+        by_reading.setdefault(f"left out: {why}" if why else reading, []).append(name)
+    for name, why in posterior.schema.left_out.items():
+        by_reading.setdefault(f"left out: {why}", []).append(name)
+    order = sorted(by_reading, key=lambda reading: reading.startswith("left out"))
+    rows = [[reading, joined(by_reading[reading], most=30)] for reading in order]
+    blocks: list[Any] = [Table("Columns", ["Read as", "Columns"], rows, 2)]
+    if posterior.unlabelled:
+        blocks.append(f"Left out for want of a label: {counted(posterior.unlabelled, 'row')}.")
+    head = ["Parameters", "Prior", "Source"]
+    return [*blocks, Table("Priors, the same in each class", head, list(_priors(posterior)), 3)]
+
+
+def _priors(posterior: ClassifierPosterior) -> Iterator[list[str]]:
+    if posterior.class_factor is not None:
+        yield ["class_p", _written(posterior.class_factor.prior), "fixed"]
+    elif posterior.fixed_shares is not None:
+        yield ["class shares", joined([number(x) for x in posterior.fixed_shares], 12), "known"]
+    for term in posterior.terms:
+        factor, source = term.factor, "fixed" if term.explicit else DEFAULT_SCALE
+        names, axes = ", ".join(factor.variables), next(iter(factor.axes.values()))
+        labels, prior = axes[-1].labels, factor.prior
+        varies = any(np.ndim(value) for value in prior.hyperparameters.values())
+        per_column = 0 in prior.variables.values()
+        if not (per_column and varies and len(labels) <= MOST_COLUMNS_WITH_OWN_PRIOR):
+            yield [names, _written(prior), source]
+            continue
+        for column, label in enumerate(labels):
+            own = of_columns(prior, shape_of(axes)[-1:], np.array(column))
+            yield [f"{names} of {short(label)}", _written(own), source]
+
+
+def _written(prior: Family) -> str:
+    if isinstance(prior, Dirichlet) and not np.ptp(prior.alpha):
+        return f"{type(prior).__name__}(alpha={prior.alpha.flat[0]:g})"
+    return repr(prior)
+
+
+def contrasts(study: Study) -> Section | None:
+    posterior = study.posterior
+    if not isinstance(posterior, Posterior) or len(posterior.groups or ()) < 2:
+        return None
+    groups, (variable, axes) = posterior.groups or (), next(iter(posterior.variables.items()))
+    largest = np.sort(np.argsort(-study.fitted_sizes, kind="stable")[:5])
+    levels: list[Any] = [None]
+    if len(axes) > 1:
+        levels = [
+            axes[1].labels[i] for i in np.argsort(-study.parameters[0].interest, kind="stable")
+        ]
+    wanted = (
+        (groups[a], groups[b], level) for level in levels for a, b in combinations(largest, 2)
+    )
+    found, rows = [], []
+    for first, second, level in islice(wanted, MOST_CONTRASTS):
+        found.append(contrast := posterior.contrast(first, second, level=level))
+        name = variable if level is None else f"{variable}[{short(level)}]"
+        low, high = contrast.interval
+        numbers = [
+            number(contrast.mean, high - low),
+            between(low, high),
+            _chance(contrast.probability),
+        ]
+        rows.append([name, short(first), short(second), *numbers])
+    name, first, second, _, interval, chance = rows[
+        int(np.argmax([abs(contrast.probability - 0.5) for contrast in found]))
+    ]
+    lead = (
+        f"The probability that {name} is higher in {first} than in {second} is {chance}, and the "
+        f"95% interval of the difference is {interval}."
+    )
+    possible = len(levels) * len(groups) * (len(groups) - 1) // 2
+    caption = "First minus second, exactly"
+    if possible > len(rows):
+        caption += f": {len(rows)} of {possible:,} contrasts, among the largest groups"
+    head = ["Parameter", "First", "Second", "Mean", "95% interval", "P(above 0)"]
+    return Section("Contrasts", lead, [Table(caption, head, rows, 3)])
+
+
+def _chance(probability: float) -> str:
+    if 0.0005 < probability < 0.9995:
+        return f"{probability:.3f}"
+    return "under 0.001" if probability < 0.5 else "over 0.999"

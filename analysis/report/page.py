@@ -1,0 +1,136 @@
+"""Choose the sections that a subject allows, and write the page."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ...models.errors import InputError
+from ...models.exact import Exact, checked_seed, posterior_of
+from ..files import require_writable, write_text
+from ..pages import render
+from ..result import Result
+from . import classification, description, leave_one_out, predictive, unlikely_rows, updating
+from .content import LeftOut, Section, counted, joined
+from .panels import drawing
+from .sampler import sampler_sections
+from .study import Study
+
+type Steps = Mapping[str, Callable[[Study], Section | None]]
+
+MODEL: Steps = {
+    "Data and model": description.data_and_model,
+    "Contrasts": description.contrasts,
+    "Prior predictive": predictive.prior_predictive,
+    "Prior, likelihood and posterior": updating.prior_and_posterior,
+}
+FIT: Steps = {
+    "Posterior predictive": predictive.posterior_predictive,
+    "Prior sensitivity": updating.prior_sensitivity,
+}
+CLASSIFICATION: Steps = {
+    "Held-out predictions": classification.held_out_predictions,
+    "Calibration": classification.calibration,
+    "Decision regions": classification.decision_regions,
+}
+LEAVE_ONE_OUT: Steps = {
+    "Model comparison": leave_one_out.model_comparison,
+    "Least likely rows": unlikely_rows.least_likely_rows,
+    "PSIS against exact leave-one-out": leave_one_out.psis_against_exact,
+}
+COMPARISON_COLUMNS = {"log_score", "se", "difference", "difference_se", "accuracy"}
+
+
+def report(
+    subject: Any,
+    path: Any,
+    *,
+    data: Any = None,
+    weights: Any = None,
+    by: Any = None,
+    plots: bool = True,
+    notes: Sequence[str] = (),
+    comparison: pd.DataFrame | None = None,
+    title: str | None = None,
+    seed: int | None = None,
+) -> Path:
+    """Write one offline HTML file on whether the sampler is right and whether the model fits.
+
+    Parameters
+    ----------
+    subject
+        The result of `check` or `verify` or, for a report with no verdict, a posterior or a fitted
+        classifier.
+    data, weights, by
+        The rows that were fitted, or a sample of them; for a classifier or regression, `data` is
+        (X, y). Without them, the sections that need rows are left out.
+    plots
+        False gives sentences and tables only, and imports neither matplotlib nor ArviZ.
+    notes
+        Sentences on how the data were read.
+    comparison
+        The table of `compare`.
+    seed
+        For the simulated data. The default is the result's seed, or else 0.
+    """
+    result = subject if isinstance(subject, Result) else None
+    target = posterior_of(subject if result is None else result.target)
+    if result is None and not isinstance(target, Exact):
+        raise InputError(
+            "report takes the result of check or verify, a posterior or a fitted classifier; got "
+            f"{type(subject).__name__}"
+        )
+    if comparison is not None and not set(getattr(comparison, "columns", ())) >= COMPARISON_COLUMNS:
+        raise InputError("comparison must be the table that compare returns")
+    path = Path(path)
+    require_writable(path.parent, [path.name])
+    seed = checked_seed(seed if seed is not None else getattr(result, "seed", None)) or 0
+
+    # Heavy tails and empty groups overflow on the way; what is not finite is shown as such.
+    with drawing() if plots else nullcontext(), np.errstate(all="ignore"):
+        if isinstance(target, Exact):
+            study = Study(target, result, data, weights, by, comparison, plots, seed)
+            model = _sections(study, MODEL)
+            fit = _sections(
+                study, {**FIT, **(CLASSIFICATION if study.classifier else {}), **LEAVE_ONE_OUT}
+            )
+        else:
+            study, model, fit = None, [_foreign_model(target)], []
+        sampler = [] if result is None else sampler_sections(result, plots)
+    model[0].blocks[:0] = [notes] if isinstance(notes, str) else [str(note) for note in notes]
+
+    page = render(
+        "report.html",
+        title=title or (target.title if isinstance(target, Exact) else "Check of MCMC draws"),
+        seed=seed if study is not None else getattr(result, "seed", None),
+        result=result,
+        parts={"The model": model, "Is the sampler right?": sampler, "Does the model fit?": fit},
+        concerns=[section for section in model + fit if section.concern],
+        fit_checked=study is not None and study.given_rows is not None and len(study.given_rows),
+        own_model=study is not None,
+    )
+    # A label from a badly decoded file may hold half a surrogate pair.
+    return write_text(path, page.encode(errors="replace").decode())
+
+
+def _sections(study: Study, steps: Steps) -> list[Section]:
+    sections = []
+    for title, step in steps.items():
+        try:
+            section = step(study)
+        except LeftOut as reason:
+            section = Section(title, f"Left out, because {reason}.")
+        if section is not None:
+            sections.append(section)
+    return sections
+
+
+def _foreign_model(target: Any) -> Section:
+    names = list(getattr(target, "variables", ()))
+    lead = "No variable has an exact answer."
+    if names:
+        lead = f"The exact answer covers {counted(len(names), 'variable')}: {joined(names, 12)}."
+    return Section("Data and model", lead)

@@ -1,0 +1,133 @@
+"""Do data simulated from the prior, and from the posterior, look like the observed data?"""
+
+from collections.abc import Iterator
+from itertools import combinations
+
+import numpy as np
+
+from ...models.target import Array
+from .content import Section, Table, between, counted, number
+from .predictive_plots import predictive_figure
+from .replicates import Column, Replicates, simulate
+from .study import Study
+
+PRIOR_REPLICATES = 100
+POSTERIOR_REPLICATES = 200
+LEVEL = 0.01
+MOST_ROWS = 6
+
+type Statistic = tuple[str, Array]
+"""A name, and the value in each data set, the observed one first."""
+
+
+def prior_predictive(study: Study) -> Section:
+    replicates = simulate(study, PRIOR_REPLICATES, prior=True)
+    means = [(f"{_mean(c)} of {c.name}", c.values[:, c.seen].mean(1)) for c in replicates.columns]
+    outside = [(name, x) for name, x in means if not x[1:].min() <= x[0] <= x[1:].max()]
+    name, values = (outside or means)[0]
+    lead = "The data lie within what the prior allows"
+    if outside:
+        lead = "The data lie outside what the prior expects"
+    lead += f": the {name} is {_comparison(values)}."
+    text = replicates.scope
+    if not study.posterior.explicit:
+        text += " A default prior takes its scale from these data, so agreement here says little."
+    rows = [[name, *_cells(values)] for name, values in (outside or means)[:MOST_ROWS]]
+    table = Table("Under the prior alone", ["Statistic", "Observed", "95% of simulations"], rows)
+    section = Section("Prior predictive", lead, [text, table], concern=bool(outside))
+    if study.plots:
+        section.blocks.insert(1, predictive_figure(study, replicates, prior=True))
+    return section
+
+
+def posterior_predictive(study: Study) -> Section:
+    replicates = simulate(study, POSTERIOR_REPLICATES, prior=False)
+    names, series = zip(*_statistics(study, replicates), strict=True)
+    values = np.nan_to_num(np.array(series))
+    spread = values.std(1, keepdims=True)
+    moves = spread > 1e-13 * abs(values).max(1, keepdims=True)
+    scores = np.where(moves, abs(values - values.mean(1, keepdims=True)) / spread, 0)
+    # Each is held against the most extreme statistic of every data set, which allows for their number.
+    p_values = (scores.max(0) >= scores[:, :1] - 1e-9).mean(1)
+    order, failed = np.argsort(-scores[:, 0], kind="stable"), int((p_values <= LEVEL).sum())
+
+    worst = f"the {names[order[0]]} is {_comparison(values[order[0]])}"
+    lead = f"Simulated data match the observed in all {len(names):,} statistics; at worst, {worst}."
+    if failed:
+        lead = f"The model fails to reproduce {failed:,} of {counted(len(names), 'statistic')}: {worst}."
+    elif len(names) == 1:
+        lead = f"Simulated data match the observed: {worst}."
+    text = f"{replicates.scope} The p-values allow for the number of statistics."
+    independent = study.classifier and study.classifier.covariance in (None, "diagonal")
+    if failed and independent and names[order[0]].startswith("correlation"):
+        text += (
+            " This model takes the columns to be independent within a class. It may classify well "
+            "all the same, but it tends to be too sure; see the calibration."
+        )
+    if all(column.kind == "share" for column in replicates.columns) and not study.classifier:
+        text += " The model has a parameter for each share, so only a strong prior can fail here."
+    rows = [[names[i], *_cells(values[i]), f"{p_values[i]:.3f}"] for i in order[:MOST_ROWS]]
+    head = ["Statistic", "Observed", "95% of simulations", "p-value"]
+    table = Table("The statistics that are reproduced worst", head, rows)
+    section = Section("Posterior predictive", lead, [text, table], concern=bool(failed))
+    if study.plots:
+        section.blocks.insert(1, predictive_figure(study, replicates, prior=False))
+    return section
+
+
+def _mean(column: Column) -> str:
+    return "share" if column.kind == "share" else "mean"
+
+
+def _cells(values: Array) -> list[str]:
+    low, high = np.quantile(values[1:], [0.025, 0.975])
+    return [number(values[0], high - low), between(low, high)]
+
+
+def _comparison(values: Array) -> str:
+    return "{}, against {} in 95% of simulations".format(*_cells(values))
+
+
+def _statistics(study: Study, replicates: Replicates) -> Iterator[Statistic]:
+    regression = study.rows.blocks[0].regression
+    for column in replicates.columns:
+        noun = f"the residuals of {column.name}" if regression else column.name
+        for group, members in replicates.groups.items():
+            own, where = members & column.seen, study.in_group(group)
+            if own.any():
+                yield f"{_mean(column)} of {column.name}{where}", column.values[:, own].mean(1)
+            if own.sum() > 2 and column.kind != "share":
+                yield f"SD of {noun}{where}", column.residuals[:, own].std(1)
+        if column.kind != "share" and column.seen.sum() > 4:
+            scores = _standardised(column.residuals[:, column.seen])
+            yield f"skewness of {noun}", (scores * scores * scores).mean(1)
+            yield f"largest residual of {column.name} (in SD)", abs(scores).max(1)
+            if regression:
+                yield from _trends(column, scores)
+        if column.kind == "count":
+            yield f"share of zeros in {column.name}", (column.values[:, column.seen] == 0).mean(1)
+    yield from _correlations(study, replicates)
+
+
+def _trends(column: Column, scores: Array) -> Iterator[Statistic]:
+    [fitted] = _standardised(column.values[:, column.seen].mean(0)[None])
+    [bend] = _standardised(fitted[None] ** 2)
+    yield "correlation between the residuals and the squared fit", (scores * bend).mean(1)
+    sizes = _standardised(abs(scores))
+    yield "correlation between the residuals' size and the fit", (sizes * fitted).mean(1)
+
+
+def _correlations(study: Study, replicates: Replicates) -> Iterator[Statistic]:
+    columns = replicates.columns
+    scores = np.stack([_standardised(column.residuals) for column in columns], axis=1)
+    matrices = scores @ scores.mT / scores.shape[-1]
+    within = " within classes" if study.classifier else " within groups" * bool(study.group_labels)
+    for (i, first), (j, second) in combinations(enumerate(columns), 2):
+        if first.source != second.source:
+            yield f"correlation of {first.name} and {second.name}{within}", matrices[:, i, j]
+
+
+def _standardised(values: Array) -> Array:
+    centred = values - values.mean(1, keepdims=True)
+    spread = np.sqrt(np.einsum("ij,ij->i", centred, centred) / values.shape[1])
+    return centred / np.where(spread > 0, spread, np.inf)[:, None]

@@ -1,0 +1,150 @@
+"""Data sets simulated from the prior or the posterior, for a few columns and rows."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ...models.beta_bernoulli import CoinFamily
+from ...models.dirichlet import Dirichlet
+from ...models.dirichlet_multinomial import DirichletMultinomial
+from ...models.gamma_poisson import GammaPoisson
+from ...models.statistics import dense, map_cells
+from ...models.target import Array, shape_of
+from ..fitted_rows import Block, FittedRows, replicate
+from .content import LeftOut
+from .laws import of_columns
+from .study import Study
+
+MOST_COLUMNS = 12
+MOST_ROWS = 1_000
+MOST_GROUPS = 8
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    kind: str
+    """A "measure", a "count", or a "share" of zeros and ones."""
+    source: tuple[int, int]
+    """Levels of one variable have the same source. They are tied together by construction."""
+    values: Array
+    """Shape (data set, row). The first data set is the observed one, and the rest are simulated."""
+
+    @cached_property
+    def seen(self) -> Array:
+        return ~np.isnan(self.values[0])
+
+    @cached_property
+    def residuals(self) -> Array:
+        """From each row's expected value, and 0 in a gap."""
+        return np.where(self.seen, self.values - self.values.mean(0), 0)
+
+
+@dataclass(frozen=True)
+class Replicates:
+    columns: Sequence[Column]
+    """The most telling first."""
+    index: Array
+    """Each row's group."""
+    scope: str
+    """A sentence on what was simulated."""
+
+    @cached_property
+    def groups(self) -> dict[int, Array]:
+        """The members of the largest groups."""
+        sizes = np.bincount(self.index)
+        largest = np.sort(np.argsort(-sizes, kind="stable")[:MOST_GROUPS])
+        return {int(group): self.index == group for group in largest if sizes[group]}
+
+
+def simulate(study: Study, count: int, *, prior: bool) -> Replicates:
+    source = "prior" if prior else "posterior"
+    rng, everything = study.rng(source), study.rows
+    rows = everything.take(_drawn_rows(everything, study.rng("rows")))
+    candidates = [
+        (-interest, number, column)
+        for number, block in enumerate(rows.blocks)
+        for interest, column in _candidates(block, study.parameters[number].interest)
+    ]
+    chosen, columns = sorted(candidates)[:MOST_COLUMNS], {}
+    for number, block in enumerate(rows.blocks):
+        own = np.array(sorted(column for _, owner, column in chosen if owner == number))
+        if not len(own):
+            continue
+        try:
+            values = _simulated(block, own, count, prior, rng)
+        except ValueError as error:
+            raise LeftOut(f"data simulated from the {source} overflow; it is too vague") from error
+        for column, series in zip(own, values, strict=True):
+            name, origin = study.column_name(block, column), (number, _variable_of(block, column))
+            columns[number, column] = Column(name, _kind(block), origin, series)
+    usable = [c for c in (columns[entry[1:]] for entry in chosen) if c.seen.any()]
+    if not usable:
+        raise LeftOut("no column has observed values")
+
+    scope = f"{count} data sets were simulated from the exact {source}"
+    if len(rows) < everything.groups.weights[~everything.blank].sum() - 1:
+        scope += f", for {len(rows):,} of the observations, chosen at random"
+    if sum(len(block.axis.labels) for block in rows.blocks if block.axis) > MOST_COLUMNS:
+        scope += f", in the {len(usable)} most telling columns"
+    return Replicates(usable, rows.groups.index, scope + ".")
+
+
+def _drawn_rows(rows: FittedRows, rng: np.random.Generator) -> Array:
+    """Observations drawn without replacement, where a row holds as many as its weight says."""
+    ends = np.cumsum(rows.groups.weights * ~rows.blank)
+    total = int(np.clip(round(ends[-1]), 1, 2**53))
+    picks = np.sort(rng.choice(total, min(total, MOST_ROWS), replace=False))
+    return np.searchsorted(ends, (picks + 0.5) * ends[-1] / total)
+
+
+def _candidates(block: Block, interest: Array) -> Iterator[tuple[float, int]]:
+    if block.axis is None:
+        yield 0.0, 0
+        return
+    law, order = block.factor.law, np.argsort(-interest, kind="stable")
+    if isinstance(law, Dirichlet):
+        # The second of two levels says nothing that the first does not.
+        order = order[~np.isin(order, [s.start for s in law.segments if s.stop - s.start == 2])]
+    yield from ((float(interest[column]), int(column)) for column in order[:MOST_COLUMNS])
+
+
+def _variable_of(block: Block, column: int) -> int:
+    law = block.factor.law
+    if isinstance(law, Dirichlet):
+        return next(i for i, segment in enumerate(law.segments) if column < segment.stop)
+    return column
+
+
+def _kind(block: Block) -> str:
+    if isinstance(block.factor.law, GammaPoisson | DirichletMultinomial):
+        return "count"
+    return "share" if isinstance(block.factor.law, CoinFamily | Dirichlet) else "measure"
+
+
+def _simulated(
+    block: Block, columns: Array, count: int, prior: bool, rng: np.random.Generator
+) -> Array:
+    """Shape (column, 1 + count, row), with the observed values first."""
+    factor, index = block.factor, block.groups.index
+    law, like = (factor.without_data() if prior else factor).law, block.rows
+    if block.axis is not None:
+        like = np.where(block.missing[:, None], np.nan, dense(like[:, columns]))
+        law = of_columns(law, shape_of(next(iter(factor.axes.values()))), columns)
+    values = law.random(rng, count)
+    if isinstance(factor.law, Dirichlet):
+        counts, segments = map_cells(np.nan_to_num, block.rows), factor.law.segments
+        own = (segments[_variable_of(block, column)] for column in columns)
+        trials = np.column_stack([counts[:, segment].sum(1) for segment in own])
+        like = np.where(trials > 0, np.nan_to_num(like), np.nan)
+        shares = values["theta"].reshape(count, block.groups.count, -1)[:, index]
+        new = np.where(trials > 0, rng.binomial(trials.round().astype(int), shares), np.nan)
+    else:
+        new = replicate(law, values, like, block.groups, rng)
+    observed = like[:, -1] if block.regression else like
+    if not np.isfinite(new[:, ~np.isnan(observed)] ** 2).all():
+        raise ValueError("overflow")
+    stacked = np.concatenate([observed[None], new]).reshape(1 + count, len(index), -1)
+    return np.ascontiguousarray(np.moveaxis(stacked, -1, 0))

@@ -1,0 +1,110 @@
+"""The draws of single quantities, taken from a result's trace with little memory."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import scipy
+
+from ...models.errors import InputError
+from ...models.exact import quantity_names
+from ...models.target import Array, OutsideSupport, Pivot, shape_of
+from ..draws import SAMPLE_DIMS, aligned, as_trace
+from ..normal_scores import Precision, normal_scores
+from ..quantities import by_element, convergence
+from ..result import Result
+from .content import short
+from .laws import pick
+
+MOST_DRAWS = 1_000
+# A conditional pivot solves for the exact law anew at every draw.
+MOST_CONDITIONAL_DRAWS = 250
+VALUES_PER_CHAIN = 4_000_000
+MOST_SCREENED_ELEMENTS = 200
+
+
+@dataclass(frozen=True)
+class Series:
+    name: str
+    values: Array
+    """Shape (chain, draw), thinned."""
+    step: int
+    law: Any = None
+
+    @property
+    def varies(self) -> bool:
+        return bool(np.isfinite(self.values).all() and np.ptp(self.values) > 0)
+
+
+def tested_series(result: Result, names: Sequence[str]) -> dict[str, Series]:
+    """These rows of the result's table, each with its exact law; none if the trace lacks them."""
+    if result.trace is None or result.target is None or not len(names):
+        return {}
+    variables = result.target.variables
+    size = sum(int(np.prod(shape_of(axes))) for axes in variables.values())
+    most = MOST_CONDITIONAL_DRAWS if result.scope == "conditional" else MOST_DRAWS
+    step = -(-result.draws // int(np.clip(VALUES_PER_CHAIN // size, 50, most)))
+    sampled = as_trace(result.trace)["posterior"].to_dataset().isel(draw=slice(None, None, step))
+    chains: dict[str, list[Array]] = {name: [] for name in names}
+    laws = {}
+    try:
+        values = aligned(sampled, variables, getattr(result, "names", {}))
+        for chain in range(result.chains):
+            pending = set(names)
+            for pivot in result.target.pivots({name: x[chain] for name, x in values.items()}):
+                for place, name in enumerate(quantity_names(pivot.name, pivot.labels)):
+                    if name in pending:
+                        pending.remove(name)
+                        draws, laws[name] = _element(pivot, place, chain)
+                        chains[name].append(draws)
+                if not pending:
+                    break
+    except (InputError, OutsideSupport):
+        return {}
+    found = {}
+    for name, law in laws.items():
+        title = short(name) + " (normal score)" * (law is None)
+        found[name] = Series(title, np.array(chains[name]), step, law or scipy.stats.norm())
+    return found
+
+
+def _element(pivot: Pivot, place: int, chain: int) -> tuple[Array, Any]:
+    """The values and their law or, where no one law covers all draws, their normal scores."""
+    values = pivot.values
+    law = pick(pivot.law, values.shape[1:], place) if pivot.marginal else None
+    if law is None:
+        values = normal_scores(values, pivot.law, Precision(), np.random.default_rng(chain)).scores
+    return values.reshape(len(values), -1)[:, place].astype(float), law
+
+
+def worst_mixing_series(result: Result, count: int) -> list[Series]:
+    """Straight from the trace, for variables that have no marginal in the table."""
+    if result.trace is None:
+        return []
+    step = -(-result.draws // MOST_DRAWS)
+    sampled = as_trace(result.trace)["posterior"].to_dataset().isel(draw=slice(None, None, step))
+    ranked = []
+    for name, array in sampled.items():
+        if (
+            not set(SAMPLE_DIMS) <= set(array.dims)
+            or array.dtype.kind not in "biuf"
+            or not array.size
+        ):
+            continue
+        array = array.transpose(*SAMPLE_DIMS, ...)
+        series = by_element(array.to_numpy())
+        broken = ~np.isfinite(series).all((1, 2))
+        places = np.argsort(~broken, kind="stable")[:MOST_SCREENED_ELEMENTS]
+        series = series[places].astype(float)
+        effective = np.zeros(len(places))
+        if series.shape[-1] >= 8:
+            moves = np.ptp(series, axis=(1, 2)) > 0
+            effective = np.where(moves, convergence(np.nan_to_num(series))["ess_bulk"], 1)
+        effective[broken[places]] = -1
+        for i in np.argsort(effective)[:count]:
+            cell = zip(array.dims[2:], np.unravel_index(places[i], array.shape[2:]), strict=True)
+            label = ", ".join(str(array[dim].to_numpy()[j]) for dim, j in cell)
+            [title] = quantity_names(str(name), [label])
+            ranked.append((effective[i], Series(short(title), series[i], step)))
+    return [series for _, series in sorted(ranked, key=lambda entry: entry[0])[:count]]

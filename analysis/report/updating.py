@@ -1,0 +1,165 @@
+"""How the data moved the prior, and how much the prior still matters. All of it is exact."""
+
+from collections.abc import Mapping, Sequence
+from itertools import zip_longest
+from typing import Any
+
+import numpy as np
+
+from ...models.marginals import PointMasses
+from ...models.target import Array
+from . import panels
+from .content import Figure, Panel, Section, Table, between, counted, number
+from .laws import Variable, centre_and_spread, reweighted
+from .study import Study
+
+MOST_ROWS = 15
+MOST_SENSITIVE_ROWS = 5
+# In posterior SD. It is also the error in location that the check tolerates by default.
+NOTABLE_SHIFT = 0.25
+WEIGHTS = {"half": 0.5, "twice": 2.0}
+
+
+def prior_and_posterior(study: Study) -> Section:
+    after = [variable for own in study.parameters for variable in own.posterior]
+    before = [v for own in study.parameters for v in own.under(own.factor.without_data().law)]
+    ratios = [
+        np.nan_to_num(centre_and_spread(new.law)[1] / centre_and_spread(old.law)[1], nan=1)
+        for new, old in zip(after, before, strict=True)
+    ]
+    [(place, element)], everything = _largest(ratios, 1), np.concatenate(ratios)
+    widest, share = after[place].label(element), _percent(everything.max())
+    lead = f"The posterior of {widest} is {share} as wide as its prior."
+    if len(everything) > 1:
+        lead = (
+            f"The typical posterior is {_percent(np.median(everything))} as wide as its prior; the "
+            f"data narrow {widest} least, to {share}."
+        )
+
+    in_turn = zip_longest(
+        *([(i, j) for j in range(len(v))[:MOST_ROWS]] for i, v in enumerate(after))
+    )
+    telling = [entry for turn in in_turn for entry in turn if entry is not None]
+    rows = [_summary(after[i], before[i], j) for i, j in sorted(telling[:MOST_ROWS])]
+    caption = "The exact posterior"
+    if len(rows) < study.posterior.size:
+        caption += f": {len(rows)} of {counted(study.posterior.size, 'parameter')}"
+    head = ["Parameter", "Mean", "SD", "95% interval", "Prior's 95% interval"]
+    section = Section("Prior, likelihood and posterior", lead, [Table(caption, head, rows)])
+    if study.plots:
+        drawn = [
+            _updating_panel(after[i].label(j), before[i].single(j), after[i].single(j))
+            for i, j in telling[: panels.MOST_PANELS]
+        ]
+        caption = (
+            "Each curve is scaled to its own peak. The likelihood is that of this one parameter, "
+            "with the others integrated out."
+        )
+        section.blocks.insert(0, Figure(caption, drawn))
+    return section
+
+
+def prior_sensitivity(study: Study) -> Section:
+    variables = [variable for own in study.parameters for variable in own.posterior]
+    varied = {
+        name: [
+            variable
+            for own in study.parameters
+            for variable in own.under(
+                reweighted(own.factor.prior, times).updated(own.factor.statistics)
+            )
+        ]
+        for name, times in WEIGHTS.items()
+    }
+    shifts = []
+    for place, variable in enumerate(variables):
+        centre, spread = centre_and_spread(variable.law)
+        moved = np.array([centre_and_spread(others[place].law)[0] for others in varied.values()])
+        shifts.append(np.where(spread > 0, (moved - centre) / spread, 0))
+    sizes = [abs(np.nan_to_num(shift)).max(0) for shift in shifts]
+    worst, everything = _largest(sizes, MOST_SENSITIVE_ROWS), np.concatenate(sizes)
+    name, notable = (
+        variables[worst[0][0]].label(worst[0][1]),
+        int((everything > NOTABLE_SHIFT).sum()),
+    )
+    lead = "Halving or doubling the weight of the prior moves "
+    if notable and len(everything) > 1:
+        lead += (
+            f"{notable:,} of the {len(everything):,} parameters examined by more than "
+            f"{NOTABLE_SHIFT} posterior SD, and {name} most, by {everything.max():.2f} SD."
+        )
+    else:
+        most = ", and no other parameter by more" * (len(everything) > 1)
+        lead += f"{name} by {everything.max():.2f} posterior SD{most}."
+
+    rows = [[variables[i].label(j), *(f"{x:+.2f}" for x in shifts[i][:, j])] for i, j in worst]
+    caption = "The largest shifts of the posterior's centre, in its SD"
+    table = Table(caption, ["Parameter", "Half the weight", "Twice the weight"], rows)
+    text = "Each posterior is exact, under a prior worth half or twice as many observations."
+    section = Section("Prior sensitivity", lead, [text, table], concern=bool(notable))
+    if study.plots:
+        drawn = [
+            _sensitivity_panel(variables[i], {key: own[i] for key, own in varied.items()}, j)
+            for i, j in worst[: panels.MOST_PANELS]
+        ]
+        section.blocks.insert(1, Figure("The posterior under three weights of the prior.", drawn))
+    return section
+
+
+def _largest(scores: Sequence[Array], count: int) -> list[tuple[int, int]]:
+    """The variable and element of the highest scores."""
+    entries = [(i, int(j)) for i, own in enumerate(scores) for j in np.argsort(-own)[:count]]
+    return sorted(entries, key=lambda entry: -scores[entry[0]][entry[1]])[:count]
+
+
+def _percent(share: float) -> str:
+    return "under 0.1%" if share < 0.001 else f"{number(100 * share, digits=2)}%"
+
+
+def _summary(after: Variable, before: Variable, element: int) -> list[str]:
+    law, ends = after.single(element), np.array([0.025, 0.975])
+    (low, high), prior_ends = law.ppf(ends), before.single(element).ppf(ends)
+    moments = number(law.mean(), (high - low) / 4), number(law.std())
+    return [after.label(element), *moments, between(low, high), between(*prior_ends)]
+
+
+def _updating_panel(title: str, prior: Any, posterior: Any) -> Panel:
+    if isinstance(posterior, PointMasses):
+        x, before, after = posterior.points, np.log(prior.masses), np.log(posterior.masses)
+    else:
+        low, high = posterior.ppf(np.array([0.005, 0.995]))
+        # Show the prior too, unless the posterior would shrink to a spike.
+        reach = np.clip(prior.ppf(np.array([0.05, 0.95])), 2 * low - high, 2 * high - low)
+        x = np.linspace(min(low, reach[0]), max(high, reach[1]), 200)
+        before, after = prior.logpdf(x), posterior.logpdf(x)
+    logs = {"prior": before, "likelihood": after - before, "posterior": after}
+    curves = {name: np.exp(y - y[np.isfinite(y)].max(initial=-np.inf)) for name, y in logs.items()}
+    return _curves_panel(title, x, curves, isinstance(posterior, PointMasses))
+
+
+def _sensitivity_panel(used: Variable, varied: Mapping[str, Variable], element: int) -> Panel:
+    laws = {name: own.single(element) for name, own in {**varied, "as used": used}.items()}
+    first = laws["as used"]
+    if discrete := isinstance(first, PointMasses):
+        x, curves = first.points, {name: law.masses for name, law in laws.items()}
+    else:
+        ends = np.array([law.ppf(np.array([0.005, 0.99])) for law in laws.values()])
+        low, high = first.ppf(np.array([0.02, 0.98]))
+        x = np.linspace(max(ends.min(), 2 * low - high), min(ends.max(), 2 * high - low), 200)
+        curves = {name: law.pdf(x) for name, law in laws.items()}
+    return _curves_panel(used.label(element), x, curves, discrete)
+
+
+def _curves_panel(title: str, x: Array, curves: Mapping[str, Array], discrete: bool) -> Panel:
+    """The last of the three curves is the posterior."""
+    ax = panels.new_axes(left=0)
+    styles = [(panels.GREY, ":", "s", 3), (panels.ORANGE, "--", "x", 3), (panels.BLUE, "-", "o", 2)]
+    for (name, y), (colour, dashes, marker, layer) in zip(curves.items(), styles, strict=True):
+        ax.plot(x, y, marker if discrete else dashes, color=colour, label=name, zorder=layer)
+    if discrete:
+        ax.vlines(x, 0, y, color=colour)
+    else:
+        ax.fill_between(x, y, color=colour, alpha=0.12, lw=0)
+    ax.set_ylim(0, 1.15 * ax.get_ylim()[1])
+    ax.legend(loc="upper center", ncols=3, columnspacing=1, borderaxespad=0, borderpad=0)
+    return panels.panel(title, ax)
