@@ -25,39 +25,39 @@ def chains(series: Sequence[Series]) -> list[Any]:
     count, length = series[0].values.shape
     step = -(-length // MOST_TRACED_DRAWS)
     every = step * series[0].step
-    style = {"trace": {"width": 0.6, "alpha": 0.8}}
-    traces = _by_chain(az.plot_trace, series, step, style, 0.17, "draw")
+    style: Any = {"trace": {"width": 0.6, "alpha": 0.8}}
+    traces = _by_chain(az.plot_trace, series, step, style, "draw")
     caption = "Traces of what mixes worst, with a colour for each chain."
     caption += f" One draw in {every} is shown." * (every > 1)
     caption += f" These are the first {MOST_CHAINS} chains." * (count > MOST_CHAINS)
     figures = [Figure(caption, traces)]
     ranked = [one for one in series if one.varies and not hasattr(one.law, "pmf")]
     if ranked and count > 1 and length >= LEAST_RANKED_DRAWS:
-        style = {"ecdf_lines": {"width": 1}, "p_value_text": False, "suspicious_points": False}
-        ranks = _by_chain(az.plot_rank, ranked, step, style, 0.17, "fractional rank")
+        style = {"ecdf_lines": {"width": 1}, "remove_axis": False}
+        ranks = _by_chain(az.plot_rank, ranked, step, style, "fractional rank")
         caption = "Each chain's ranks, as the gap from a uniform law. Mixed chains stay near 0."
         figures.append(Figure(caption, ranks))
     return figures
 
 
 def _by_chain(
-    plot: Any, series: Sequence[Series], step: int, visuals: Any, left: float, xlabel: str
+    plot: Any, series: Sequence[Series], step: int, visuals: Any, xlabel: str
 ) -> list[Panel]:
     dataset = panels.arviz_dataset([one.values[:MOST_CHAINS, ::step] for one in series])
     dataset["draw"] = dataset["draw"] * step * series[0].step
-    axes = [panels.new_axes(left, size=(3.3, 1.8)) for _ in series]
+    axes = [panels.new_axes(size=(3.3, 1.8)) for _ in series]
     aes = {"color": ["chain"], "overlay": ["chain"]}
     colours = list(COLOURS[: dataset.sizes["chain"]])
-    hidden = {"title": False, "xlabel": False} | (
-        {"remove_axis": False} if "ecdf_lines" in visuals else {}
-    )
     plot(
         xr.DataTree.from_dict({"posterior": dataset}),
         plot_collection=panels.arviz_collection(dataset, axes, aes, color=colours),
-        visuals=hidden | visuals,
+        visuals={"title": False, "xlabel": False} | visuals,
     )
     for ax in axes:
         ax.set_xlabel(xlabel)
+        # ArviZ marks its own test of the ranks, which does not allow for our picking the worst.
+        for mark in [*ax.texts, *ax.collections]:
+            mark.remove()
     return [panels.panel(one.name, ax) for one, ax in zip(series, axes, strict=True)]
 
 
