@@ -69,6 +69,14 @@ def about_own_model(result: Result) -> Result:
     return replace(result, caveat=AS_WRITTEN, fault=fault)
 
 
+def nothing_to_check(target: Target, standards: Standards) -> Result:
+    """The result for a model with no exact answer, which no draws could change."""
+    known = {"unchecked": target.unchecked, "target": target, **vars(standards)}
+    return _inconclusive(
+        Result("inconclusive", "", target.scope, 0, 0, **known), _unanswered(target)
+    )
+
+
 def judge(
     trace: xr.DataTree, target: Target, standards: Standards, names: Mapping[str, str]
 ) -> Result:

@@ -102,12 +102,12 @@ def _sharp(batch: Quantities) -> Quantities:
 def _findings(tests: Sequence[Tests], adjusted: Sequence[Any], alpha: float) -> list[Finding]:
     """The clearest fault of each quantity, clearest first. Copied chains would explain the rest."""
     rejected = [
-        (batch.kind != "copied chains", batch.pooled, -abs(batch.deviate[i]), batch, i, p_values[i])
+        (batch.kind != "copied chains", -abs(batch.deviate[i]), batch, i, p_values[i])
         for batch, p_values in zip(tests, adjusted, strict=True)
         for i in np.flatnonzero(p_values < alpha)
     ]
     found: dict[str, Finding] = {}
-    for *_, batch, i, p_value in sorted(rejected, key=lambda entry: entry[:3]):
+    for *_, batch, i, p_value in sorted(rejected, key=lambda entry: entry[:2]):
         if batch.names[i] not in found:
             finding = Finding(batch.names[i], batch.kind, batch.describe(i), float(p_value))
             found[finding.quantity] = finding
@@ -123,8 +123,8 @@ def doubts(
         names = listed(table.index[table["blurred"]], most=3)
         found.append(
             Doubt(
-                f"the draws are too coarse to judge {names}: rounding moves their scores or leaves "
-                "them undefined, so save more digits or centre the data"
+                f"{names} cannot be judged: either the draws are rounded too coarsely (save more "
+                "digits, or centre the data) or the exact law does not hold at all of them"
             )
         )
         mixing, table = mixing.drop(table.index[table["blurred"]]), table[~table["blurred"]]

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from ..models.exact import MAX_DRAWN_VALUES, Exact, checked_seed, posterior_of, require_counts
-from .check import about_own_model, judge
+from .check import about_own_model, judge, nothing_to_check
 from .density import compare_own_density, compare_user_density, with_density
 from .result import Result
 from .samplers import Sampler, sampler_name
@@ -51,6 +51,9 @@ def verify(
         gap = compare_own_density(posterior) if model is None else None
     if model is not None:
         gap = compare_user_density(model, posterior, names)
+
+    if not target.variables:
+        return replace(about_own_model(nothing_to_check(target, standards)), sampler=name, looks=0)
 
     careful = list(CAREFUL_TARGET_ACCEPT) if sampler in ("nutpie", "pymc", "numpyro") else []
     target_accept, look = None, 0

@@ -134,6 +134,8 @@ class LinearRegression(Family):
         unit = np.sqrt(np.where(variance > 0, variance, np.where(centre != 0, centre**2, 1)))
         intercept = np.flatnonzero((variance[:-1] == 0) & (centre[:-1] != 0))[:1]
         data = _data_root(statistics).reshape(-1, width + 2, width + 1) / unit
+        # An intercept fits the row of means exactly, and far from 0 that row would swamp the rest.
+        data = data[:, len(intercept) :]
         fits = (np.linalg.lstsq(rows[:, :-1], rows[:, -1])[0] for rows in data)
         misfit = sum(
             ((rows[:, -1] - rows[:, :-1] @ fit) ** 2).sum()

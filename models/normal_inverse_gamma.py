@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from .pymc_model import Scope
 
 DEFAULT_STRENGTH = 0.1
+MOST_PSEUDO_ROWS = 10
 
 
 def default_scales(prior: Family, statistics: Moments, columns: int) -> tuple[Array, Array, Array]:
@@ -44,8 +45,8 @@ def default_scales(prior: Family, statistics: Moments, columns: int) -> tuple[Ar
 class NormalInverseGamma(Family):
     """The conjugate prior of a mean and variance.
 
-    By default it has two pseudo-observations of the variance within groups, and lets a mean lie
-    anywhere in the spread of the data.
+    By default it has two pseudo-observations of the variance within groups (up to ten in a
+    classifier), and lets a mean lie anywhere in the spread of the data.
 
     >>> NormalInverseGamma(mean=0, strength=1, shape=1, scale=1).fit([1, 2, 3]).law
     NormalInverseGamma(mean=1.5, strength=4, shape=2.5, scale=3.5)
@@ -53,7 +54,7 @@ class NormalInverseGamma(Family):
 
     mean: Any = None
     strength: Any = None
-    shape: Any = 1.0
+    shape: Any = None
     scale: Any = None
 
     variables = {"mu": 0, "sigma2": 0}
@@ -67,8 +68,11 @@ class NormalInverseGamma(Family):
             return self
         centre, within, share = default_scales(self, statistics, columns=int(labels is not None))
         strength = default(self.strength, DEFAULT_STRENGTH * share)
-        scale = default(self.scale, self.shape * within)
-        return type(self)(default(self.mean, centre), strength, self.shape, scale)
+        # A classifier's errors add up over its columns, so more columns call for steadier variances.
+        pseudo_rows = 2 if labels is None else min(len(labels) + 2, MOST_PSEUDO_ROWS)
+        shape = default(self.shape, pseudo_rows / 2)
+        scale = default(self.scale, shape * within)
+        return type(self)(default(self.mean, centre), strength, shape, scale)
 
     def updated(self, statistics: Moments) -> Self:
         strength, shift = self.strength + statistics.count, statistics.mean - self.mean

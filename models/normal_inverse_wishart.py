@@ -54,7 +54,7 @@ class NormalInverseWishart(Family):
     """The conjugate prior of a mean vector and covariance matrix.
 
     A number for `mean` stands for every column, and one for `scale` times the identity. By default
-    the prior leans towards the covariance within groups, with its correlations shrunk.
+    the prior has columns + 2 pseudo-observations of the covariance within groups.
 
     >>> NormalInverseWishart(0, 1, dof=3, scale=1).fit([[1, 0], [2, 3]])["mu"].mean()
     array([1., 1.])
@@ -106,15 +106,15 @@ class NormalInverseWishart(Family):
         return replace(prior, mean=vector(prior.mean, width, "mean"), scale=scale)
 
     def _with_defaults(self, statistics: CrossMoments) -> Self:
-        from .covariance_prior import default_covariance
-
         centre, within, share = default_scales(self, statistics.diagonal(), columns=1)
         width = len(centre)
         strength = default(self.strength, DEFAULT_STRENGTH / np.mean(1 / share))
-        one_matrix = np.size(self._pool(statistics.count, 0)) == 1
-        weight, covariance = default_covariance(statistics, within, one_matrix)
-        dof = default(self.dof, width - 1 + weight)
-        scale = default(self.scale, (dof - width + 1) * covariance if dof > width - 1 else 1.0)
+        dof = default(self.dof, 2 * width + 1)
+        # One pseudo-row for each column shrinks the correlations, so collinear columns do no harm.
+        scatter = statistics.scatter.reshape(-1, width, width).sum(0)
+        spare = max(np.sum(statistics.count) - np.count_nonzero(statistics.count), 0)
+        covariance = (scatter + width * np.diag(within)) / (spare + width)
+        scale = default(self.scale, (dof - width + 1) * covariance)
         return type(self)(default(self.mean, centre), strength, dof, scale)
 
     def updated(self, statistics: CrossMoments) -> Self:
@@ -287,5 +287,7 @@ class NormalInverseWishart(Family):
             own = (groups.index == group) & ~np.isnan(rows[:, 0])
             if own.any():
                 matrix = matrices[pt.minimum(group, matrices.shape[0] - 1)]
-                law = pm.MvNormal.dist(mu.reshape((-1, self._width))[group], matrix, size=own.sum())
+                law = pm.MvNormal.dist(
+                    mu.reshape((-1, self._width))[group], matrix, size=int(own.sum())
+                )
                 scope.observe(law, rows[own], groups.weights[own], f"_{group}" * (groups.count > 1))

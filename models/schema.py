@@ -130,6 +130,8 @@ def _numeric_kinds(table: Table, positions: Array) -> Array:
 
 def _numeric_non_feature(table: Table, position: int) -> str | None:
     name, column = str(table.names[position]), table.column(position)
+    if column.dtype.kind not in "biuf":
+        column = pd.Series(table.numbers(np.array([position]))[:, 0])
     first = column.array[:LEAST_ROWS_FOR_IDENTIFIER]
     if IDENTIFIER_NAME.search(name) and (column.dropna() % 1 == 0).all():
         return "an identifier"

@@ -42,7 +42,9 @@ class Groups:
         lengths, width = np.diff(rows.indptr), rows.shape[1]
         cell = np.repeat(self.index * width, lengths) + rows.indices
         amount = np.repeat(self.weights, lengths) * rows.data
-        return np.bincount(cell, amount, self.count * width).astype(float).reshape(-1, width)
+        return (
+            np.bincount(cell, amount, self.count * width).astype(float).reshape(self.count, width)
+        )
 
     def observed(self, rows: Rows) -> tuple[Rows, Array]:
         """The rows with 0 in their gaps, and how many cells each group has in each column."""
