@@ -19,7 +19,6 @@ from .study import Study
 MOST_GROUPS = 12
 MOST_CONTRASTS = 10
 MOST_COLUMNS_WITH_OWN_PRIOR = 8
-DEFAULT_SCALE = "default, scaled from the data"
 
 
 def data_and_model(study: Study) -> Section:
@@ -38,9 +37,10 @@ def data_and_model(study: Study) -> Section:
         groups = f" in {counted(len(posterior.groups), 'group')}" if posterior.groups else ""
         total = counted(study.fitted_sizes.sum(), unit)
         lead = f"{type(posterior.family).__name__} was fitted to {total}{groups}"
-        source = "fixed" if posterior.explicit else DEFAULT_SCALE
-        row = [", ".join(posterior.variables), _written(posterior.prior), source]
-        blocks.append(Table("Prior", ["Parameters", "Prior", "Source"], [row], 3))
+        row = [", ".join(posterior.variables), _written(posterior.prior, posterior.explicit)]
+        blocks.append(Table("Prior", ["Parameters", "Prior"], [row], 2))
+    if not posterior.explicit:
+        blocks.append("* A default prior, which took its location or scale from the data.")
     if study.group_labels is not None:
         blocks.insert(0, _sizes(study))
     if study.is_sample and study.given_rows is not None:
@@ -75,33 +75,35 @@ def _classifier_blocks(study: Study, posterior: ClassifierPosterior) -> list[Any
     blocks: list[Any] = [Table("Columns", ["Read as", "Columns"], rows, 2)]
     if posterior.unlabelled:
         blocks.append(f"Left out for want of a label: {counted(posterior.unlabelled, 'row')}.")
-    head = ["Parameters", "Prior", "Source"]
-    return [*blocks, Table("Priors, the same in each class", head, list(_priors(posterior)), 3)]
+    head = ["Parameters", "Prior"]
+    return [*blocks, Table("Priors, the same in each class", head, list(_priors(posterior)), 2)]
 
 
 def _priors(posterior: ClassifierPosterior) -> Iterator[list[str]]:
     if posterior.class_factor is not None:
-        yield ["class_p", _written(posterior.class_factor.prior), "fixed"]
+        yield ["class_p", _written(posterior.class_factor.prior, True)]
     elif posterior.fixed_shares is not None:
-        yield ["class shares", joined([number(x) for x in posterior.fixed_shares], 12), "known"]
+        yield ["class shares", "fixed at " + joined(list(map(number, posterior.fixed_shares)), 12)]
     for term in posterior.terms:
-        factor, source = term.factor, "fixed" if term.explicit else DEFAULT_SCALE
+        factor = term.factor
         names, axes = ", ".join(factor.variables), next(iter(factor.axes.values()))
         labels, prior = axes[-1].labels, factor.prior
         varies = any(np.ndim(value) for value in prior.hyperparameters.values())
         per_column = 0 in prior.variables.values()
         if not (per_column and varies and len(labels) <= MOST_COLUMNS_WITH_OWN_PRIOR):
-            yield [names, _written(prior), source]
+            yield [names, _written(prior, term.explicit)]
             continue
         for column, label in enumerate(labels):
             own = of_columns(prior, shape_of(axes)[-1:], np.array(column))
-            yield [f"{names} of {short(label)}", _written(own), source]
+            yield [f"{names} of {short(label)}", _written(own, term.explicit)]
 
 
-def _written(prior: Family) -> str:
+def _written(prior: Family, explicit: bool) -> str:
+    text = repr(prior)
     if isinstance(prior, Dirichlet) and not np.ptp(prior.alpha):
-        return f"{type(prior).__name__}(alpha={prior.alpha.flat[0]:g})"
-    return repr(prior)
+        text = f"{type(prior).__name__}(alpha={prior.alpha.flat[0]:g})"
+    # The space lets a narrow page break the line there.
+    return text.replace("(", " (", 1) + " *" * (not explicit)
 
 
 def contrasts(study: Study) -> Section | None:

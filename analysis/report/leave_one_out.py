@@ -45,7 +45,7 @@ def psis_against_exact(study: Study) -> Section | None:
     exact, psis = (table["weight"] @ table[column] for column in ("exact", "psis"))
     flagged = int((table["pareto_k"] > GOOD_PARETO_K).sum())
     lead = (
-        f"Over {counted(len(table), 'row')}, ArviZ's PSIS-LOO gives {psis:,.1f} where the exact "
+        f"On {counted(len(table), 'row')}, ArviZ's PSIS-LOO gives {psis:,.1f} where the exact "
         f"value is {exact:,.1f}, and Pareto k is above {GOOD_PARETO_K} in {flagged or 'none'} of them."
     )
     quantity = (

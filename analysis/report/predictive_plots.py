@@ -11,7 +11,7 @@ from .replicates import Column, Replicates
 from .study import Study
 
 CURVES = 15
-MOST_SHARES = 8
+MOST_SHARES = 6
 LEAST_VALUES_FOR_DENSITY = 20
 
 
@@ -69,9 +69,10 @@ def _shares(study: Study, replicates: Replicates, columns: Sequence[Column]) -> 
     ax = panels.new_axes(left=0)
     for place, (name, group, values) in enumerate(cells):
         ends = np.quantile(values[1:], [0.025, 0.975])
+        ax.axhline(place, color=panels.GREY, alpha=0.4, lw=0.5)
         ax.plot(ends, [place] * 2, color=panels.BLUE, alpha=0.5, lw=4, solid_capstyle="round")
         ax.plot(values[0], place, "o", color=panels.INK, ms=4)
         label = plot_label(name, 24) + plot_label(study.in_group(group), 24)
-        ax.text(0, place - 0.22, label, size=7, transform=ax.get_yaxis_transform())
+        ax.text(0, place - 0.2, label, size=7.5, transform=ax.get_yaxis_transform())
     ax.set(ylim=(len(cells) - 0.6, -0.7), xlabel="share")
     return panels.panel("Shares", ax)

@@ -25,6 +25,8 @@ def sampler_sections(result: Result, plots: bool) -> list[Section]:
         chains = [series[name] for name in slowest if name in series]
         mixing.blocks += sampler_plots.chains(chains or worst_mixing_series(result, MOST_PANELS))
         densities = sampler_plots.densities([series[name] for name in furthest if name in series])
+        if furthest and not series:
+            densities = ["No densities are drawn, as the trace lacks these variables by name."]
         agreement.blocks[1:1] = densities + sampler_plots.overview(result)
     return [mixing, agreement]
 
@@ -37,7 +39,7 @@ def _convergence(result: Result) -> Section:
             "Convergence", lead + "no quantity could be scored, so mixing was not judged."
         )
     if table["r_hat"].notna().any():
-        lead += f"the largest R-hat is {number(table['r_hat'].max(), digits=4)}, "
+        lead += f"the largest R-hat is {table['r_hat'].max():.3f}, "
     lead += f"the least effective sample size is {table['ess_bulk'].min():,.0f}, and "
     lead += f"{counted(result.divergences, 'draw') if result.divergences else 'no draw'} diverged."
     if (still := table["sampled_sd"] == 0).any():
@@ -59,7 +61,7 @@ def _agreement(result: Result) -> Section:
     location, spread = table["location"].abs(), (table["spread"] - 1).abs()
     rejected = len(result.findings)
     lead = (
-        f"Over {counted(len(table), 'quantity', 'quantities')}, the draws are off by at most "
+        f"Across {counted(len(table), 'quantity', 'quantities')}, the draws are off by at most "
         f"{location.max():.2f} SD in location and {spread.max():.0%} in spread, and "
         f"{counted(rejected, 'test rejects', 'tests reject') if rejected else 'no test rejects'}."
     )
@@ -78,7 +80,7 @@ def _agreement(result: Result) -> Section:
             f"{row.location:+.3f}",
             f"{row.spread:.3f}",
             f"{row.ess_bulk:,.0f}",
-            number(row.r_hat, digits=4),
+            f"{row.r_hat:.3f}".replace("nan", "-"),
             number(row.p_value, digits=2),
         ]
         for name, row in shown.iterrows()

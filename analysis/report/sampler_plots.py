@@ -97,7 +97,7 @@ def _sampled_density(ax: Any, values: Any, low: float, high: float) -> None:
         xr.DataTree.from_dict({"posterior": dataset}),
         kind="kde",
         plot_collection=panels.arviz_collection(dataset, [ax], {}),
-        visuals=dict.fromkeys(hidden, False) | {"dist": {"color": panels.BLUE}},
+        visuals=dict.fromkeys(hidden, False) | {"dist": {"color": panels.BLUE, "alpha": 0.5}},
     )
     # ArviZ's curve has an area of 1, but it stands only for the draws that are in view.
     [curve] = ax.lines

@@ -1,22 +1,25 @@
 """How the data moved the prior, and how much the prior still matters. All of it is exact."""
 
 from collections.abc import Mapping, Sequence
-from itertools import zip_longest
+from itertools import chain, zip_longest
 from typing import Any
 
 import numpy as np
 
+from ...models.family import Family
 from ...models.marginals import PointMasses
 from ...models.target import Array
 from . import panels
 from .content import Figure, Panel, Section, Table, between, counted, number
-from .laws import Variable, centre_and_spread, reweighted
+from .laws import Parameters, Variable, centre_and_spread, reweighted
 from .study import Study
 
 MOST_ROWS = 15
 MOST_SENSITIVE_ROWS = 5
 # In posterior SD. It is also the error in location that the check tolerates by default.
 NOTABLE_SHIFT = 0.25
+NOTABLE_CHANGES = 0.02
+MOST_PREDICTED_ROWS = 2_000
 WEIGHTS = {"half": 0.5, "twice": 2.0}
 
 
@@ -61,15 +64,14 @@ def prior_and_posterior(study: Study) -> Section:
 
 def prior_sensitivity(study: Study) -> Section:
     variables = [variable for own in study.parameters for variable in own.posterior]
-    varied = {
-        name: [
-            variable
-            for own in study.parameters
-            for variable in own.under(
-                reweighted(own.factor.prior, times).updated(own.factor.statistics)
-            )
-        ]
+    factors = [own.factor for own in study.parameters]
+    laws = {
+        name: [reweighted(factor.prior, times).updated(factor.statistics) for factor in factors]
         for name, times in WEIGHTS.items()
+    }
+    varied = {
+        name: list(chain(*map(Parameters.under, study.parameters, own)))
+        for name, own in laws.items()
     }
     shifts = []
     for place, variable in enumerate(variables):
@@ -78,25 +80,28 @@ def prior_sensitivity(study: Study) -> Section:
         shifts.append(np.where(spread > 0, (moved - centre) / spread, 0))
     sizes = [abs(np.nan_to_num(shift)).max(0) for shift in shifts]
     worst, everything = _largest(sizes, MOST_SENSITIVE_ROWS), np.concatenate(sizes)
-    name, notable = (
-        variables[worst[0][0]].label(worst[0][1]),
-        int((everything > NOTABLE_SHIFT).sum()),
+
+    lead = (
+        f"Halving or doubling the weight of the prior moves {variables[worst[0][0]].label(worst[0][1])}"
+        f"{' most,' * (len(everything) > 1)} by {everything.max():.2f} posterior SD"
     )
-    lead = "Halving or doubling the weight of the prior moves "
-    if notable and len(everything) > 1:
-        lead += (
-            f"{notable:,} of the {len(everything):,} parameters examined by more than "
-            f"{NOTABLE_SHIFT} posterior SD, and {name} most, by {everything.max():.2f} SD."
+    notable = int((everything > NOTABLE_SHIFT).sum())
+    text = "Each posterior is exact, under a prior worth half or twice as many observations."
+    if len(everything) > 1:
+        text += (
+            f" Of the {len(everything):,} parameters examined, {notable:,} moved by more than "
+            f"{NOTABLE_SHIFT} SD."
         )
-    else:
-        most = ", and no other parameter by more" * (len(everything) > 1)
-        lead += f"{name} by {everything.max():.2f} posterior SD{most}."
+    # The share of a rare level always leans on the prior, so a classifier is judged by its answers.
+    concern = bool(notable) and study.classifier is None
+    if (changed := _changed_predictions(study, list(laws.values()))) is not None:
+        lead += f", and changes the predicted class of {_percent(changed) if changed else 'none'} of the rows"
+        concern = changed > NOTABLE_CHANGES
 
     rows = [[variables[i].label(j), *(f"{x:+.2f}" for x in shifts[i][:, j])] for i, j in worst]
     caption = "The largest shifts of the posterior's centre, in its SD"
     table = Table(caption, ["Parameter", "Half the weight", "Twice the weight"], rows)
-    text = "Each posterior is exact, under a prior worth half or twice as many observations."
-    section = Section("Prior sensitivity", lead, [text, table], concern=bool(notable))
+    section = Section("Prior sensitivity", lead + ".", [text, table], concern)
     if study.plots:
         drawn = [
             _sensitivity_panel(variables[i], {key: own[i] for key, own in varied.items()}, j)
@@ -104,6 +109,26 @@ def prior_sensitivity(study: Study) -> Section:
         ]
         section.blocks.insert(1, Figure("The posterior under three weights of the prior.", drawn))
     return section
+
+
+def _changed_predictions(study: Study, alternatives: Sequence[Sequence[Family]]) -> float | None:
+    """The share of rows whose class depends on the prior. Laws are in the order of the parameters."""
+    classifier, rows = study.classifier, study.given_rows
+    if classifier is None or not rows:
+        return None
+    rows = rows.take(study.rng("changes").permutation(len(rows))[:MOST_PREDICTED_ROWS])
+
+    def predicted(laws: Sequence[Any]) -> Array:
+        shares = classifier.fixed_shares
+        total = np.log(laws[-1].predictive().shares if shares is None else shares)
+        for block, law in zip(rows.blocks, laws, strict=False):
+            own = law.predictive().log_prob(block.rows)
+            total = total + np.where(block.missing[:, None], 0, own)
+        return total.argmax(-1)
+
+    usual = predicted([own.factor.law for own in study.parameters])
+    changed = np.any([predicted(laws) != usual for laws in alternatives], axis=0)
+    return float(np.average(changed, weights=rows.groups.weights))
 
 
 def _largest(scores: Sequence[Array], count: int) -> list[tuple[int, int]]:
@@ -160,6 +185,9 @@ def _curves_panel(title: str, x: Array, curves: Mapping[str, Array], discrete: b
         ax.vlines(x, 0, y, color=colour)
     else:
         ax.fill_between(x, y, color=colour, alpha=0.12, lw=0)
-    ax.set_ylim(0, 1.15 * ax.get_ylim()[1])
+    # A density may be unbounded at an edge, and must not flatten the posterior.
+    peak = np.nan_to_num(y, posinf=0).max() if discrete else np.nanquantile(y, 0.99)
+    top = np.fmin(ax.get_ylim()[1], 2.5 * peak)
+    ax.set_ylim(0, 1.15 * (top or 1))
     ax.legend(loc="upper center", ncols=3, columnspacing=1, borderaxespad=0, borderpad=0)
     return panels.panel(title, ax)
