@@ -96,7 +96,8 @@ def plot_rejection(
 
 def numeric_features(posterior: ClassifierPosterior) -> list[Any]:
     """The columns that can be an axis, starting with those whose class means differ most."""
-    readings, scores = posterior.schema.readings, {}
+    readings = posterior.schema.readings
+    scores: dict[Any, float] = {}
     for term in posterior.terms:
         columns = term.part.columns
         if readings[columns[0]] in NUMERIC_READINGS:

@@ -41,9 +41,10 @@ def add_groups(
 ) -> xr.DataTree:
     """A copy of the trace on which `az.loo` and ArviZ's predictive and sensitivity plots work.
 
-    `data`, `weights` and `by` are what was fitted; for a classifier or regression, `data` is (X, y).
-    A row appears as often as its weight says, and not at all if it is wholly missing. A classifier's
-    `log_likelihood` is the joint log p(x, y), and its features are replicated given the observed label.
+    `data`, `weights` and `by` are what was fitted; for a classifier or regression, `data` is
+    (X, y). A row appears as often as its weight says, and not at all if it is wholly missing. A
+    classifier's `log_likelihood` is the joint log p(x, y), and its features are replicated given
+    the observed label.
     """
     wanted = [groups] if isinstance(groups, str) else list(groups)
     for name in wanted:

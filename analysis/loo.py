@@ -35,8 +35,8 @@ def check_loo(
         raise InputError(f"PSIS needs {LEAST_DRAWS} draws or more; got {draws}")
     if draws * len(rows) > MAX_VALUES:
         raise LimitError(
-            f"{draws:,} draws x {len(rows):,} rows is past the limit of {MAX_VALUES:,} values; give "
-            "some of the rows, or thin the trace"
+            f"{draws:,} draws x {len(rows):,} rows is past the limit of {MAX_VALUES:,} values; "
+            "give some of the rows, or thin the trace"
         )
     exact = leave_one_out(rows.posterior, data, weights=weights, by=by).log_predictive
     return beside_psis(exact, rows, sampled)

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pandas as pd
-from scipy.special import xlogy
+from scipy.special import betaincinv, xlogy
 
 from ...models.labels import places
 from ...models.statistics import dense
@@ -26,7 +26,9 @@ def _scored(study: Study) -> tuple[Array, Array, Array]:
     return np.exp(held_out.log_proba), held_out.truth, held_out.weights
 
 
-def held_out_predictions(study: Study) -> Section:
+def held_out_predictions(study: Study) -> Section | None:
+    if study.classifier is None:
+        return None
     (proba, truth, weights), shares = _scored(study), study.rows.groups.sizes
     shares = shares / shares.sum()
     loss = -np.average(study.held_out.log_score, weights=weights)
@@ -62,14 +64,16 @@ def _confusion(study: Study, truth: Array, choice: Array, weights: Array) -> Tab
     return Table(caption, ["True", *classes], rows, strong_diagonal=True)
 
 
-def calibration(study: Study) -> Section:
+def calibration(study: Study) -> Section | None:
+    if study.classifier is None:
+        return None
     proba, truth, weights = _scored(study)
     sure, right, total = proba.max(1), proba.argmax(1) == truth, weights.sum()
     expected, made = weights @ (1 - sure), weights @ ~right
-    # One mistake of slack, since a count of rare events is far from normal.
-    clear = abs(made - expected) > 1 + 3 * np.sqrt(weights @ (sure * (1 - sure)))
+    # A test at 1%, with one mistake of slack, since a count of rare events is far from normal.
+    clear = abs(made - expected) > 1 + 2.58 * np.sqrt(weights @ (sure * (1 - sure)))
     off = bool(clear and abs(made - expected) > 0.1 * max(made, expected))
-    finding = "about as sure as it should be"
+    finding = "not clearly too sure, nor too unsure"
     if off:
         finding = "too sure of itself" if made > expected else "less sure than it could be"
     lead = (
@@ -96,8 +100,6 @@ def calibration(study: Study) -> Section:
 
 
 def _reliability(sizes: Array, stated: Array, observed: Array) -> Panel:
-    from scipy.special import betaincinv
-
     ends = betaincinv(sizes * observed + 0.5, sizes * (1 - observed) + 0.5, [[0.025], [0.975]])
     ax, least = panels.new_axes(), min(stated.min() - 0.05, 0.5)
     ax.plot([least, 1], [least, 1], ":", color=panels.GREY)

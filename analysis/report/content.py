@@ -75,7 +75,7 @@ def number(value: Any, resolution: Any = None, digits: int = 3) -> str:
 
 def datum(value: float) -> str:
     """A value from the data or a count of rows, as the user would have typed it."""
-    return "-" if np.isnan(value) else f"{value:,.10g}"
+    return "-" if np.isnan(value) else f"{value:,.{10 if abs(value) < 1e6 else 15}g}"
 
 
 def between(low: Any, high: Any) -> str:

@@ -28,7 +28,8 @@ def data_and_model(study: Study) -> Section:
         lead = (
             f"{posterior.title.split(':')[0]} was fitted to "
             f"{counted(study.fitted_sizes.sum(), 'row')} in "
-            f"{counted(len(posterior.classes), 'class', 'classes')}, using {counted(used, 'column')}"
+            f"{counted(len(posterior.classes), 'class', 'classes')}, "
+            f"using {counted(used, 'column')}"
         )
         blocks += _classifier_blocks(study, posterior)
     else:

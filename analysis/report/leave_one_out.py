@@ -46,7 +46,8 @@ def psis_against_exact(study: Study) -> Section | None:
     flagged = int((table["pareto_k"] > GOOD_PARETO_K).sum())
     lead = (
         f"On {counted(len(table), 'row')}, ArviZ's PSIS-LOO gives {psis:,.1f} where the exact "
-        f"value is {exact:,.1f}, and Pareto k is above {GOOD_PARETO_K} in {flagged or 'none'} of them."
+        f"value is {exact:,.1f}, and Pareto k is above {GOOD_PARETO_K} in "
+        f"{flagged or 'none'} of them."
     )
     quantity = (
         "the joint log p(x, y | the other rows)"

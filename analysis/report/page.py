@@ -20,6 +20,7 @@ from .sampler import sampler_sections
 from .study import Study
 
 type Steps = Mapping[str, Callable[[Study], Section | None]]
+"""By title. A step gives None where its section does not apply."""
 
 MODEL: Steps = {
     "Data and model": description.data_and_model,
@@ -30,13 +31,9 @@ MODEL: Steps = {
 FIT: Steps = {
     "Posterior predictive": predictive.posterior_predictive,
     "Prior sensitivity": updating.prior_sensitivity,
-}
-CLASSIFICATION: Steps = {
     "Held-out predictions": classification.held_out_predictions,
     "Calibration": classification.calibration,
     "Decision regions": classification.decision_regions,
-}
-LEAVE_ONE_OUT: Steps = {
     "Model comparison": leave_one_out.model_comparison,
     "Least likely rows": unlikely_rows.least_likely_rows,
     "PSIS against exact leave-one-out": leave_one_out.psis_against_exact,
@@ -89,31 +86,35 @@ def report(
     require_writable(path.parent, [path.name])
     seed = checked_seed(seed if seed is not None else getattr(result, "seed", None)) or 0
 
+    study = None
+    if isinstance(target, Exact):
+        study = Study(target, result, data, weights, by, comparison, plots, seed)
     # Heavy tails and empty groups overflow on the way; what is not finite is shown as such.
     with drawing() if plots else nullcontext(), np.errstate(all="ignore"):
-        if isinstance(target, Exact):
-            study = Study(target, result, data, weights, by, comparison, plots, seed)
-            model = _sections(study, MODEL)
-            fit = _sections(
-                study, {**FIT, **(CLASSIFICATION if study.classifier else {}), **LEAVE_ONE_OUT}
-            )
-        else:
-            study, model, fit = None, [_foreign_model(target)], []
+        model = [_foreign_model(target)] if study is None else _sections(study, MODEL)
         sampler = [] if result is None else sampler_sections(result, plots)
+        fit = [] if study is None else _sections(study, FIT)
     model[0].blocks[:0] = [notes] if isinstance(notes, str) else [str(note) for note in notes]
 
     page = render(
         "report.html",
-        title=title or (target.title if isinstance(target, Exact) else "Check of MCMC draws"),
-        seed=seed if study is not None else getattr(result, "seed", None),
+        title=title or ("Check of MCMC draws" if study is None else target.title),
+        seed=getattr(result, "seed", None) if study is None else seed,
         result=result,
         parts={"The model": model, "Is the sampler right?": sampler, "Does the model fit?": fit},
         concerns=[section for section in model + fit if section.concern],
-        fit_checked=study is not None and study.given_rows is not None and len(study.given_rows),
-        own_model=study is not None,
+        why_unchecked=_why_unchecked(study),
     )
     # A label from a badly decoded file may hold half a surrogate pair.
     return write_text(path, page.encode(errors="replace").decode())
+
+
+def _why_unchecked(study: Study | None) -> str | None:
+    if study is None:
+        return "The checks of fit need one of conjugauge's own models."
+    if study.given_rows is None or study.given_rows.blank.all():
+        return "The checks of fit need observed rows, and the report was given none."
+    return None
 
 
 def _sections(study: Study, steps: Steps) -> list[Section]:

@@ -34,7 +34,10 @@ def prior_predictive(study: Study) -> Section:
         text += " A default prior takes its scale from these data, so agreement here says little."
     rows = [[name, *_cells(values)] for name, values in (outside or means)[:MOST_ROWS]]
     table = Table("Under the prior alone", ["Statistic", "Observed", "95% of simulations"], rows)
-    section = Section("Prior predictive", lead, [text, table], concern=bool(outside))
+    # A classifier's flat default expects no word to be rare, and the data soon overrule it.
+    classifier = study.classifier
+    chosen = classifier is None or bool(classifier.priors)
+    section = Section("Prior predictive", lead, [text, table], concern=bool(outside) and chosen)
     if study.plots:
         section.blocks.insert(1, predictive_figure(study, replicates, prior=True))
     return section
@@ -47,14 +50,15 @@ def posterior_predictive(study: Study) -> Section:
     spread = values.std(1, keepdims=True)
     moves = spread > 1e-13 * abs(values).max(1, keepdims=True)
     scores = np.where(moves, abs(values - values.mean(1, keepdims=True)) / spread, 0)
-    # Each is held against the most extreme statistic of every data set, which allows for their number.
+    # Holding each against the most extreme statistic of every data set allows for their number.
     p_values = (scores.max(0) >= scores[:, :1] - 1e-9).mean(1)
     order, failed = np.argsort(-scores[:, 0], kind="stable"), int((p_values <= LEVEL).sum())
 
     worst = f"the {names[order[0]]} is {_comparison(values[order[0]])}"
-    lead = f"Simulated data match the observed in all {len(names):,} statistics; at worst, {worst}."
+    tested = counted(len(names), "statistic")
+    lead = f"Simulated data match the observed in each of {tested}; at worst, {worst}."
     if failed:
-        lead = f"The model fails to reproduce {failed:,} of {counted(len(names), 'statistic')}: {worst}."
+        lead = f"The model fails to reproduce {failed:,} of {tested}: {worst}."
     elif len(names) == 1:
         lead = f"Simulated data match the observed: {worst}."
     text = f"{replicates.scope} The p-values allow for the number of statistics."

@@ -42,7 +42,7 @@ def _convergence(result: Result) -> Section:
         lead += f"the largest R-hat is {table['r_hat'].max():.3f}, "
     lead += f"the least effective sample size is {table['ess_bulk'].min():,.0f}, and "
     lead += f"{counted(result.divergences, 'draw') if result.divergences else 'no draw'} diverged."
-    if (still := table["sampled_sd"] == 0).any():
+    if (still := (table["sampled_sd"] == 0) & (table["exact_sd"] != 0)).any():
         lead = f"{lead[:-1]}, but {short(still.idxmax())} never moves."
     text = "This shows whether the chains agree with each other, not whether they are right."
     return Section("Convergence", lead, [text])

@@ -49,7 +49,7 @@ class Study:
 
     @cached_property
     def parameters(self) -> list[Parameters]:
-        """One for each factor, in the order of the blocks; a classifier's class shares come last."""
+        """One for each factor, in the order of the blocks, and then any class shares."""
         if self.classifier is None:
             return [Parameters(self.posterior.factors[0], self.group_labels is not None)]
         shares = self.classifier.class_factor
@@ -70,7 +70,7 @@ class Study:
         rows = FittedRows.of(self.posterior, self.data, self.weights, self.by)
         if (self._given_sizes(rows) > self.fitted_sizes * (1 + 1e-9)).any():
             raise InputError(
-                "data must be the rows that were fitted, or some of them, but it has more than those"
+                "data must be the rows that were fitted, or some of them, but it has more"
             )
         return rows
 

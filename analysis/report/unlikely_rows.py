@@ -69,8 +69,8 @@ def least_likely_rows(study: Study) -> Section:
 
     lead, concern = _finding(study, worst, oddities, scores, by_label)
     text = (
-        "A long text is improbable whatever it says, so rows are ranked by the held-out probability "
-        "of their label."
+        "A long text is improbable whatever it says, so rows are ranked by the held-out "
+        "probability of their label."
         if by_label
         else "Rows are ranked by their exact leave-one-out predictive, with the prior held fixed."
     )
@@ -91,8 +91,8 @@ def _finding(
         if oddity and 2 * stdtr(oddity.dof, -oddity.distance) * tested < LEVEL:
             where = study.in_group(rows.groups.index[row])
             return (
-                f"Check row {short(rows.names[row])}: its {oddity} for the other rows{where}, which "
-                f"is {number(oddity.distance, digits=2)} SD away and alone raises that SD to "
+                f"Check row {short(rows.names[row])}: its {oddity} for the other rows{where}, "
+                f"which is {number(oddity.distance, digits=2)} SD away and alone raises that SD to "
                 f"{number(oddity.sd_with_it, digits=2)}."
             ), True
     name, log_predictive = short(rows.names[worst[0]]), study.held_out.log_predictive

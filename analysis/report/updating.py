@@ -36,7 +36,7 @@ def prior_and_posterior(study: Study) -> Section:
     if len(everything) > 1:
         lead = (
             f"The typical posterior is {_percent(np.median(everything))} as wide as its prior; the "
-            f"data narrow {widest} least, to {share}."
+            f"widest is {widest}, at {share}."
         )
 
     in_turn = zip_longest(
@@ -81,9 +81,10 @@ def prior_sensitivity(study: Study) -> Section:
     sizes = [abs(np.nan_to_num(shift)).max(0) for shift in shifts]
     worst, everything = _largest(sizes, MOST_SENSITIVE_ROWS), np.concatenate(sizes)
 
+    name = variables[worst[0][0]].label(worst[0][1]) + " most," * (len(everything) > 1)
     lead = (
-        f"Halving or doubling the weight of the prior moves {variables[worst[0][0]].label(worst[0][1])}"
-        f"{' most,' * (len(everything) > 1)} by {everything.max():.2f} posterior SD"
+        f"Halving or doubling the weight of the prior moves {name} by {everything.max():.2f} "
+        "posterior SD"
     )
     notable = int((everything > NOTABLE_SHIFT).sum())
     text = "Each posterior is exact, under a prior worth half or twice as many observations."
@@ -95,7 +96,8 @@ def prior_sensitivity(study: Study) -> Section:
     # The share of a rare level always leans on the prior, so a classifier is judged by its answers.
     concern = bool(notable) and study.classifier is None
     if (changed := _changed_predictions(study, list(laws.values()))) is not None:
-        lead += f", and changes the predicted class of {_percent(changed) if changed else 'none'} of the rows"
+        share = _percent(changed) if changed else "none"
+        lead += f", and changes the predicted class of {share} of the rows"
         concern = changed > NOTABLE_CHANGES
 
     rows = [[variables[i].label(j), *(f"{x:+.2f}" for x in shifts[i][:, j])] for i, j in worst]
@@ -112,7 +114,7 @@ def prior_sensitivity(study: Study) -> Section:
 
 
 def _changed_predictions(study: Study, alternatives: Sequence[Sequence[Family]]) -> float | None:
-    """The share of rows whose class depends on the prior. Laws are in the order of the parameters."""
+    """The share of rows whose class depends on the prior. Laws are in the parameters' order."""
     classifier, rows = study.classifier, study.given_rows
     if classifier is None or not rows:
         return None
@@ -138,7 +140,9 @@ def _largest(scores: Sequence[Array], count: int) -> list[tuple[int, int]]:
 
 
 def _percent(share: float) -> str:
-    return "under 0.1%" if share < 0.001 else f"{number(100 * share, digits=2)}%"
+    if not 0.001 <= share <= 10:
+        return "under 0.1%" if share < 1 else "over 1,000%"
+    return f"{number(100 * share, digits=2)}%"
 
 
 def _summary(after: Variable, before: Variable, element: int) -> list[str]:
