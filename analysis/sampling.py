@@ -101,6 +101,7 @@ def _sample_blocks(
         desc="Sampling",
         bar_format=shown,
         delay=2,
+        mininterval=0.5,
         leave=False,
         disable=not progress,
     )

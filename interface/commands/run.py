@@ -143,5 +143,12 @@ def _description(
     yield from (f"  prior of {variables}: {prior}" for variables, prior in priors.items())
     for own in fit.contrasts:
         first, second = (f"{own['variable']}[{own[side]}]" for side in ("first", "second"))
-        low, high = own["interval"]
-        yield f"  P({first} > {second}) = {own['probability']:.3g}; 95% of the difference is in {low:.3g} to {high:.3g}"
+        (low, high), chance = own["interval"], own["probability"]
+        shown = (
+            "> 0.999"
+            if chance > 0.999
+            else f"= {chance:.2g}"
+            if chance < 0.95
+            else f"= {chance:.3f}"
+        )
+        yield f"  P({first} > {second}) {shown}; 95% interval of the difference: {low:.3g} to {high:.3g}"
