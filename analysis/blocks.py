@@ -116,7 +116,7 @@ class Block:
         return compiled.with_data(**{k: v for k, v in self.data.items() if k in read})
 
     def random_points(self, rng: np.random.Generator, count: int) -> dict[str, Array]:
-        points = {}
+        points: dict[str, Array] = {}
         for name, shape in self.program.shapes.items():
             if self.pieces[0].family.discrete:
                 points[name] = rng.integers(

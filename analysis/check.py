@@ -18,7 +18,10 @@ from .targets import as_target, is_pymc_model
 from .verdict import PUBLIC_COLUMNS, Doubt, Standards, doubts, run_tests
 
 LEAST_DRAWS = 20
-AS_WRITTEN = "This shows whether the draws match the model as written, not that the model is the one intended."
+AS_WRITTEN = (
+    "This shows whether the draws match the model as written, not that the model is the one "
+    "intended."
+)
 
 
 def check(

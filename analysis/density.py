@@ -34,7 +34,7 @@ def compare_own_density(posterior: Exact) -> DensityGap:
     free = plan.gather(iter(points))
     jacobian = sum(plan.log_jacobians(free))
     pairs = zip(plan.blocks, points, strict=True)
-    model = sum(block.log_density(own) for block, own in pairs)
+    model = np.sum([block.log_density(own) for block, own in pairs], axis=0)
     return _gap(model - jacobian, posterior, plan.constrain(free))
 
 
@@ -73,11 +73,12 @@ def _gap(model: Array, posterior: Exact, values: Values) -> DensityGap:
 
 
 def with_density(result: Result, gap: DensityGap) -> Result:
-    """Lay a fault to the model or the sampler. A wrong density disagrees, whatever the draws say."""
+    """Lay a fault to the model or the sampler. A wrong density always disagrees."""
     result = replace(result, density_gap=gap.size)
     if not gap.matches:
         description = (
-            f"the model's log density departs from the exact one by {gap.size:.3g}, so the model or "
+            f"the model's log density departs from the exact one by {gap.size:.3g}, so the "
+            "model or "
             "the formula is at fault, not the sampler"
         )
         findings = [Finding("the model", "density", description, 0.0), *result.findings]

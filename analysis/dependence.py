@@ -102,7 +102,10 @@ def _correlation_tests(members: Sequence[Quantities]) -> Tests:
     def fault(place: int) -> str:
         first, second = names[partner[suspects[place]]], names[suspects[place]]
         copy = "; one may be a copy of the other" if abs(mean[place]) > 0.95 else ""
-        return f"{first} and {second} should be independent, but have a correlation of {mean[place]:.2f}{copy}"
+        return (
+            f"{first} and {second} should be independent, but have a correlation of "
+            f"{mean[place]:.2f}{copy}"
+        )
 
     pairs = count * (count - 1) // 2
     return mean_tests(

@@ -201,7 +201,8 @@ def pooled_tests(quantities: Sequence[Quantities]) -> Iterator[Tests]:
         deviate,
         two_sided(deviate, effective),
         lambda i: (
-            f"{names[i]} is {too_wide(np.sqrt(ratio[i]))} about the exact centre, over {count[i]:,} quantities"
+            f"{names[i]} is {too_wide(np.sqrt(ratio[i]))} about the exact centre, over "
+            f"{count[i]:,} quantities"
         ),
         pooled=True,
     )

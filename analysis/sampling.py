@@ -60,7 +60,8 @@ def sample(
         trace = run_sampler(posterior, sampler, chains, draws, seed, **options)
     elif not isinstance(posterior, Exact):
         raise InputError(
-            f"sample takes a posterior (call fit first) or a PyMC model; got {type(posterior).__name__}"
+            "sample takes a posterior (call fit first) or a PyMC model; got "
+            f"{type(posterior).__name__}"
         )
     elif callable(sampler) or sampler in ("advi", "numpyro"):
         posterior.require_sampling_room(chains, draws)

@@ -71,6 +71,7 @@ def _axes(name: str, law: Any, draws: xr.DataArray) -> Axes:
     shape = np.shape(law.cdf(0.5))
     if shape and shape != draws.shape[2:]:
         raise InputError(
-            f"the law of {name!r} has shape {shape}, but each draw of it has shape {draws.shape[2:]}"
+            f"the law of {name!r} has shape {shape}, but each draw of it has shape "
+            f"{draws.shape[2:]}"
         )
     return tuple(Axis(str(dim), draws[dim].to_numpy().tolist()) for dim in draws.dims[2:])

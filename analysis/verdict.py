@@ -104,7 +104,7 @@ def _findings(tests: Sequence[Tests], adjusted: Sequence[Any], alpha: float) -> 
     rejected = [
         (batch.kind != "copied chains", -abs(batch.deviate[i]), batch, i, p_values[i])
         for batch, p_values in zip(tests, adjusted, strict=True)
-        for i in np.flatnonzero(p_values < alpha)
+        for i in np.flatnonzero(p_values < alpha).tolist()
     ]
     found: dict[str, Finding] = {}
     for *_, batch, i, p_value in sorted(rejected, key=lambda entry: entry[:2]):
@@ -137,7 +137,10 @@ def doubts(
         )
     limit, rhat, bulk = rhat_limit(len(mixing)), mixing["r_hat"].fillna(1), mixing["ess_bulk"]
     if rhat.max() > limit:
-        description = f"the chains have not mixed (R-hat of {rhat.idxmax()} is {rhat.max():.3f}, above {limit:.3f})"
+        description = (
+            f"the chains have not mixed (R-hat of {rhat.idxmax()} is {rhat.max():.3f}, above "
+            f"{limit:.3f})"
+        )
         found.append(Doubt(description, min((rhat.max() - 1) / (limit - 1) * 1.5, 1000)))
     if bulk.min() < LEAST_ESS:
         description = (
@@ -166,7 +169,8 @@ def _unexcluded(table: pd.DataFrame, draws: int, standards: Standards) -> list[D
             # Observed errors shrink with the margin if they are only noise.
             needed = 2 * (2.33 * np.sqrt(variance / effective) + error).max() ** 2 / tolerance**2
             description = (
-                f"an error of {form.format(tolerance)} in the {kind} of {(error + margin).idxmax()} "
+                f"an error of {form.format(tolerance)} in the {kind} of "
+                f"{(error + margin).idxmax()} "
                 "is not ruled out"
             )
             found.append(Doubt(description, float(needed)))

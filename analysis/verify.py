@@ -37,7 +37,7 @@ def verify(
 
     While the verdict is inconclusive, it samples afresh with more draws in each chain, up to
     `max_draws`, or with smaller steps after divergences. `alpha` covers all looks together. With
-    `model=`, it samples that PyMC model and checks it against `posterior`. See `check` for the rest.
+    `model=`, it samples that PyMC model and checks it against `posterior`. See also `check`.
     """
     standards, name = Standards(alpha, location_tolerance, spread_tolerance), sampler_name(sampler)
     require_counts(chains=chains, draws=draws, max_draws=max_draws)

@@ -16,7 +16,8 @@ COMMAND = str(Path(sys.executable).with_name("conjugauge"))
 GO_BETWEEN = (
     "import resource, subprocess, sys, time; start = time.perf_counter();"
     "status = subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL).returncode;"
-    "print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss, status)"
+    "print(time.perf_counter() - start, "
+    "resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss, status)"
 )
 
 

@@ -44,7 +44,10 @@ def scores(model: Any, x: Any, y: pd.Series) -> tuple[float, float]:
 
 
 def row(name: str, ours: tuple[float, float], theirs: tuple[float, float]) -> str:
-    return f"| {name} | {ours[0]:.3f} | {theirs[0]:.3f} | {ours[0] / theirs[0]:.2f} | {ours[1]:.3f} | {theirs[1]:.3f} |"
+    return (
+        f"| {name} | {ours[0]:.3f} | {theirs[0]:.3f} | {ours[0] / theirs[0]:.2f} | "
+        f"{ours[1]:.3f} | {theirs[1]:.3f} |"
+    )
 
 
 def heading(title: str) -> None:

@@ -23,8 +23,10 @@ from sklearn.feature_extraction.text import CountVectorizer
 import conjugauge as cg
 
 FIRST_CALL = (
-    "import sys, time, conjugauge as cg, nutpie, pymc; model, sample = cg.load(sys.argv[1]), cg.sample;"
-    "start = time.perf_counter(); sample(model, seed=1, progress=False); print(time.perf_counter() - start)"
+    "import sys, time, conjugauge as cg, nutpie, pymc; model, sample = cg.load(sys.argv[1]), "
+    "cg.sample;"
+    "start = time.perf_counter(); sample(model, seed=1, progress=False); "
+    "print(time.perf_counter() - start)"
 )
 
 

@@ -11,6 +11,8 @@ from .analysis.sampling import sample as sample
 from .analysis.verify import verify as verify
 from .estimators import GaussianClassifier as GaussianClassifier
 from .estimators import NaiveBayes as NaiveBayes
+from .model_file import load as load
+from .model_file import save as save
 from .models.beta_bernoulli import BetaBernoulli as BetaBernoulli
 from .models.decisions import decide as decide
 from .models.dirichlet_categorical import DirichletCategorical as DirichletCategorical
@@ -27,5 +29,3 @@ from .models.linear_regression import LinearRegression as LinearRegression
 from .models.normal_inverse_gamma import NormalInverseGamma as NormalInverseGamma
 from .models.normal_inverse_wishart import NormalInverseWishart as NormalInverseWishart
 from .models.normal_known_variance import NormalKnownVariance as NormalKnownVariance
-from .model_file import load as load
-from .model_file import save as save

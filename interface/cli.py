@@ -34,7 +34,10 @@ BAD_INPUT, INTERRUPTED = 2, 130
 def parser() -> argparse.ArgumentParser:
     top = argparse.ArgumentParser(
         prog="conjugauge",
-        description="Sample conjugate Bayesian models with PyMC, and check the draws against the exact posterior.",
+        description=(
+            "Sample conjugate Bayesian models with PyMC, and check the draws against the "
+            "exact posterior."
+        ),
         epilog="Exit status: 0 success or agrees, 2 bad input, 3 disagrees, 4 inconclusive.",
     )
     top.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")

@@ -84,7 +84,7 @@ class _GenerativeClassifier(ClassifierMixin, BaseEstimator):
         self.class_count_, self.n_unlabelled_ = fitted.class_counts, fitted.unlabelled
         names = fitted.schema.names
         self.n_features_in_ = len(names)
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if all(isinstance(name, str) for name in names):
             self.feature_names_in_ = np.array(names, dtype=object)
         return self
@@ -216,7 +216,7 @@ class GaussianClassifier(_GenerativeClassifier):
     prediction, class_prior
         As for `NaiveBayes`.
     prior
-        A `NormalInverseWishart` or, for "diagonal", a `NormalInverseGamma` or `NormalKnownVariance`.
+        A `NormalInverseWishart`; for "diagonal", a `NormalInverseGamma` or `NormalKnownVariance`.
     """
 
     def __init__(
@@ -256,7 +256,7 @@ def estimator_of(
         prior = posterior.priors.get("gaussian")
         return GaussianClassifier(posterior.covariance, prior=prior, **shared)._keep(posterior)
     schema = posterior.schema
-    given = {schema.names[position] for position in np.flatnonzero(schema.given)}
+    given = {schema.names[position] for position in np.flatnonzero(schema.given).tolist()}
     kinds = {name: kind for name, kind in schema.kinds.items() if name in given}
     return NaiveBayes(kinds or None, priors=dict(posterior.priors) or None, **shared)._keep(
         posterior

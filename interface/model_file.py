@@ -1,4 +1,4 @@
-"""model.json: the priors as they were given, and the statistics. docs/model-file.md has the format."""
+"""model.json: the given priors and the statistics. docs/model-file.md has the format."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -130,7 +130,9 @@ def read(path: Any) -> Saved:
 
 
 def _family(content: Mapping[str, Any]) -> Family:
-    fields = {k: dict(v["pairs"]) if isinstance(v, dict) else v for k, v in content.items()}
+    fields: dict[str, Any] = {
+        k: dict(v["pairs"]) if isinstance(v, dict) else v for k, v in content.items()
+    }
     if fields.get("root") is not None:
         fields["root"] = np.array(fields["root"], dtype=float)
     return FAMILIES[fields.pop("family")](**fields)

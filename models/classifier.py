@@ -11,35 +11,36 @@ from typing import Any, Self
 import numpy as np
 from scipy.special import xlogy
 
-from . import kernels, parts, words
+from . import kernels, numeric_parts, words
 from .dirichlet import LevelCounts, indicators
 from .dirichlet_categorical import DirichletCategorical
 from .errors import InputError, KindError, LimitError, UndefinedError, listed, require_choice
 from .exact import Exact, Factor
 from .family import Family, Observations, hyperparameter
-from .labels import factorise, matching, ordered, places
-from .parts import Part, Term
+from .labelled import Labelled
+from .labels import matching, ordered, places
+from .levels import Categoricals
+from .part import Part, Term
 from .schema import KINDS, TEXT_READINGS, Schema, infer_schema
-from .statistics import Groups, Rows, dense, frequencies
+from .statistics import Groups, Rows, dense
 from .table import Table
 from .target import Array, Axis
 
 PREDICTIONS = ("bayes", "map", "mle")
-MAX_CLASSES = 10_000
 MAX_STATISTICS = 200_000_000
 READINGS: Mapping[str, type[Part]] = {
-    "bernoulli": parts.Bernoullis,
-    "categorical": parts.Categoricals,
-    "gaussian": parts.Gaussians,
-    "poisson": parts.Poissons,
-    "multinomial": parts.Counts,
+    "bernoulli": numeric_parts.Bernoullis,
+    "categorical": Categoricals,
+    "gaussian": numeric_parts.Gaussians,
+    "poisson": numeric_parts.Poissons,
+    "multinomial": numeric_parts.Counts,
     "word presence": words.WordPresence,
     "word counts": words.WordCounts,
 }
 COVARIANCES: Mapping[str, type[Part]] = {
-    "full": parts.FullCovariance,
-    "shared": parts.OneCovariance,
-    "diagonal": parts.Gaussians,
+    "full": numeric_parts.FullCovariance,
+    "shared": numeric_parts.OneCovariance,
+    "diagonal": numeric_parts.Gaussians,
 }
 
 
@@ -49,7 +50,8 @@ def empty_parts(schema: Schema, covariance: str | None) -> list[Part]:
         if set(schema.positions) - {"gaussian"}:
             others = [name for name, kind in schema.kinds.items() if kind != "gaussian"]
             raise InputError(
-                f"a Gaussian classifier needs numbers, but {listed(others)} hold words; leave those "
+                f"a Gaussian classifier needs numbers, but {listed(others)} hold words; leave "
+                "those "
                 "columns out, or use Naive Bayes"
             )
         return [COVARIANCES[covariance](schema, own) for own in schema.positions.values()]
@@ -58,40 +60,6 @@ def empty_parts(schema: Schema, covariance: str | None) -> list[Part]:
         for reading, positions in schema.positions.items()
         for own in (positions[:, None] if reading in TEXT_READINGS.values() else [positions])
     ]
-
-
-@dataclass(frozen=True)
-class Labelled:
-    """The rows that have a label and a weight above 0."""
-
-    table: Table
-    groups: Groups
-    classes: Sequence[Any]
-    unlabelled: int
-
-    @classmethod
-    def of(cls, x: Any, y: Any, weights: Any, classes: Sequence[Any] | None = None) -> Self:
-        table, (index, found) = Table.of(x), factorise(y, "y")
-        if len(index) != len(table):
-            raise InputError(f"X has {len(table)} rows, but y has {len(index)} labels")
-        weights, unlabelled = (
-            frequencies(weights, len(index), "sample_weight"),
-            int((index < 0).sum()),
-        )
-        if unlabelled or not weights.all():
-            kept = np.flatnonzero((index >= 0) & (weights > 0))
-            present, index = np.unique(index[kept], return_inverse=True)
-            table, weights, found = table.rows(kept), weights[kept], [found[i] for i in present]
-        if classes is not None:
-            if unknown := [label for label in found if label not in classes]:
-                raise InputError(f"y has {listed(unknown)}, but the classes are {listed(classes)}")
-            index, found = places(found, classes)[index], list(classes)
-        if len(found) > MAX_CLASSES:
-            raise LimitError(
-                f"{len(found):,} classes are past the limit of {MAX_CLASSES:,}; for a continuous "
-                "target use LinearRegression (--model regression)"
-            )
-        return cls(table, Groups(index, weights, len(found)), found, unlabelled)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -163,7 +131,8 @@ class ClassifierPosterior(Exact):
         """Raise what a finished fit would otherwise raise only when it is first used."""
         if len(self.classes) < 2:
             raise InputError(
-                f"a classifier needs two classes or more, but there is one class: {listed(self.classes)}"
+                "a classifier needs two classes or more, but there is one class: "
+                f"{listed(self.classes)}"
             )
         if not self.parts:
             raise InputError(f"no column is left to learn from: {self._reasons()}")
@@ -201,8 +170,8 @@ class ClassifierPosterior(Exact):
         if given is None or isinstance(given, DirichletCategorical):
             return None
         if hasattr(given, "keys"):
-            order = matching(given.keys(), self.classes, "class_prior")
-            given = np.array([given[label] for label in given.keys()], dtype=object)[order]  # noqa: SIM118
+            labels, values = list(dict(given)), list(dict(given).values())
+            given = [values[i] for i in matching(labels, self.classes, "class_prior")]
         shares = np.atleast_1d(hyperparameter(given, "each class_prior", positive=False))
         if (
             shares.shape != (len(self.classes),)
@@ -341,7 +310,8 @@ class ClassifierPosterior(Exact):
         if (row := kernels.normalise_rows(scores)) >= 0:
             advice = "a value is too large" if prediction == "bayes" else 'use prediction="bayes"'
             raise UndefinedError(
-                f"row {table.row_names[row]} has probability 0 in every class under the {prediction} "
+                f"row {table.row_names[row]} has probability 0 in every class under the "
+                f"{prediction} "
                 f"estimates; {advice}"
             )
         return scores
@@ -352,7 +322,7 @@ class ClassifierPosterior(Exact):
         labelled = (
             term
             for term in self.terms
-            if isinstance(term.part, parts.Bernoullis | parts.Categoricals)
+            if isinstance(term.part, numeric_parts.Bernoullis | Categoricals)
         )
         return {
             name: count for term in labelled for name, count in term.encode(table).unseen.items()

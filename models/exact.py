@@ -170,7 +170,8 @@ class Exact(ABC):
         self.require_room(chains, draws)
         if "Sigma" in self.variables and self.size > 2 * MAX_COUPLED_PARAMETERS:
             raise LimitError(
-                f"sampling covariance matrices with {self.size // 2:,} parameters is past the limit "
+                f"sampling covariance matrices with {self.size // 2:,} parameters is past the "
+                "limit "
                 f"of {MAX_COUPLED_PARAMETERS:,}; choose fewer columns, a shared or diagonal "
                 "covariance, or the closed form alone (--exact-only)"
             )

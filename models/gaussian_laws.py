@@ -94,7 +94,7 @@ class JointT:
         """An origin among the data, all whitening matrices side by side, and white centres."""
         origin = self.centre[0]
         centres = (self.whitening @ (self.centre - origin)[..., None])[..., 0]
-        return origin, np.ascontiguousarray(np.hstack(self.whitening.mT)), centres
+        return origin, np.ascontiguousarray(np.hstack(list(self.whitening.mT))), centres
 
     @cached_property
     def _peak(self) -> Array:
@@ -160,7 +160,7 @@ def log_t_without(
 
 
 def anchor(count: Any, mean: Any, strength: Any, prior_mean: Any) -> tuple[Array, Array]:
-    """Where to centre a mean's coordinate, and its weight: by the data, unless the prior is heavier.
+    """The centre and weight of a mean's coordinate: the data's, unless the prior is heavier.
 
     Sampling (mu - centre) * sqrt(weight) / sigma avoids the funnel between a mean and its variance.
     """

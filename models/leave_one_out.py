@@ -44,8 +44,8 @@ class LeaveOneOut:
 def leave_one_out(posterior: Any, data: Any, *, weights: Any = None, by: Any = None) -> LeaveOneOut:
     """Predict each fitted row from all the others, in one pass and with no refit.
 
-    `data` is what was fitted, or some of its rows. A default prior keeps the scale that it took from
-    all rows. Of a row with a weight above 1, one copy is left out.
+    `data` is what was fitted, or some of its rows. A default prior keeps the scale that it took
+    from all rows. Of a row with a weight above 1, one copy is left out.
     """
     posterior = posterior_of(posterior)
     if not isinstance(posterior, ClassifierPosterior):

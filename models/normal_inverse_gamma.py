@@ -68,7 +68,7 @@ class NormalInverseGamma(Family):
             return self
         centre, within, share = default_scales(self, statistics, columns=int(labels is not None))
         strength = default(self.strength, DEFAULT_STRENGTH * share)
-        # A classifier's errors add up over its columns, so more columns call for steadier variances.
+        # A classifier's errors add up over its columns, so more of them need steadier variances.
         pseudo_rows = 2 if labels is None else min(len(labels) + 2, MOST_PSEUDO_ROWS)
         shape = default(self.shape, pseudo_rows / 2)
         scale = default(self.scale, shape * within)

@@ -31,12 +31,13 @@ MAX_COLUMNS = 1_000
 def require_narrow(width: int) -> None:
     if width > MAX_COLUMNS:
         raise LimitError(
-            f"a covariance matrix of {width:,} columns is past the limit of {MAX_COLUMNS:,}; choose "
+            f"a covariance matrix of {width:,} columns is past the limit of {MAX_COLUMNS:,}; "
+            "choose "
             'fewer columns, or covariance="diagonal" (--model gaussian-diagonal)'
         )
 
 
-def require_whole_rows(rows: Rows, names: Sequence[Any]) -> None:
+def require_whole_rows(rows: Rows, names: Any) -> None:
     """A row that is partly missing has no conjugate update."""
     for batch in batches(*rows.shape):
         gaps = np.isnan(dense(rows[batch]))

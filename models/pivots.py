@@ -1,4 +1,4 @@
-"""Exactly independent functions of dependent variables, shared by families and recognised models."""
+"""Exactly independent functions of dependent variables, for families and recognised models."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any

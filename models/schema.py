@@ -25,8 +25,9 @@ IDENTIFIER_NAME = re.compile(
 DATE_NAME = re.compile(r"(?i)(^|[\W_])(date|datetime|timestamp|dob)($|[\W_])")
 MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 DATE = re.compile(
-    rf"(?i)([a-z]+day,? |[a-z]{{3}},? )?(\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.] ?\d\d?[-/.] ?(\d\d)?\d\d"
-    rf"|\d{{4}}-\d\d|\d\d?(st|nd|rd|th|\.)?[- ]?{MONTH}[-, ]*\d{{2,4}}|{MONTH}[- ](\d\d?\w*,? )?\d{{2,4}})"
+    r"(?i)([a-z]+day,? |[a-z]{3},? )?"
+    r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.] ?\d\d?[-/.] ?(\d\d)?\d\d|\d{4}-\d\d"
+    rf"|\d\d?(st|nd|rd|th|\.)?[- ]?{MONTH}[-, ]*\d{{2,4}}|{MONTH}[- ](\d\d?\w*,? )?\d{{2,4}})"
     r"([T, ]+\d\d?:\d\d.*)?"
 )
 
@@ -68,7 +69,7 @@ def infer_schema(table: Table, kinds: Any, *, numeric_only: bool = False) -> Sch
     numeric = np.ones(width, bool)
     if isinstance(table.data, pd.DataFrame):
         numeric = np.array([dtype.kind in "biuf" for dtype in table.data.dtypes])
-        for position in np.flatnonzero(~numeric):
+        for position in np.flatnonzero(~numeric).tolist():
             name, kind = table.names[position], KINDS[codes[position]] if given[position] else None
             reading, pair = _read_words(table.column(position), name, kind)
             if reading in readings:
@@ -78,7 +79,7 @@ def infer_schema(table: Table, kinds: Any, *, numeric_only: bool = False) -> Sch
                 numeric[position] = True
             else:
                 left_out[name] = reading
-        for position in np.flatnonzero(numeric & ~given) if table.named else ():
+        for position in np.flatnonzero(numeric & ~given).tolist() if table.named else ():
             if reason := _numeric_non_feature(table, position):
                 left_out[table.names[position]], numeric[position] = reason, False
     unknown = np.flatnonzero(numeric & ~given)
@@ -175,14 +176,15 @@ def _read_words(column: pd.Series, name: Any, kind: str | None) -> tuple[str, li
     if kind == "bernoulli":
         if len(levels) != 2:
             raise InputError(
-                f"a bernoulli column needs two values, but {name!r} has {listed(levels)}; use the kind categorical"
+                f"a bernoulli column needs two values, but {name!r} has {listed(levels)}; use "
+                "the kind categorical"
             )
         return kind, sorted(levels)
     if np.mean([bool(DATE.fullmatch(level)) for level in sample]) >= 0.8:
         return "dates", None
     if declared and len(levels) < filled:
         return "categorical", None
-    if words >= 2.5 and len(levels) > filled / 2 or words >= 3 and len(levels) > 100:
+    if (words >= 2.5 and len(levels) > filled / 2) or (words >= 3 and len(levels) > 100):
         return "word presence", None
     all_differ = filled >= 10 and len(levels) == filled
     most_differ = filled >= LEAST_ROWS_FOR_IDENTIFIER and len(levels) > max(0.5 * filled, 15)

@@ -1,4 +1,4 @@
-"""A classifier's input, whether a DataFrame, an array or a sparse matrix, read by column position."""
+"""A classifier's input, a DataFrame, array or sparse matrix, read by column position."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -23,7 +23,7 @@ class Table:
     names: Sequence[Any]
     """Those of the model, which for an array are the positions."""
     sources: Array | None = None
-    """Where each of the model's columns stands in `data`, if not in the same place; -1 if absent."""
+    """Where each of the model's columns stands in `data`, if they have moved; -1 if absent."""
     origin: Any = None
     """The row numbers that an array's rows had in the user's X."""
 
@@ -70,7 +70,8 @@ class Table:
             return Table(self.data, names, np.array([place.get(name, -1) for name in names]))
         if len(self.names) != len(names):
             raise InputError(
-                f"X has {len(self.names)} features, but {owner} is expecting {len(names)} features as input"
+                f"X has {len(self.names)} features, but {owner} is expecting {len(names)} "
+                "features as input"
             )
         return self if names is self.names else replace(self, names=names)
 
@@ -148,7 +149,10 @@ class Table:
         else:
             row, column = divmod(first, rows.shape[1])
         name = self.names[positions[column]]
-        message = f"column {name!r} has {cells(rows).flat[first]:g} in row {self.row_names[row]}, but {rule}"
+        message = (
+            f"column {name!r} has {cells(rows).flat[first]:g} in row {self.row_names[row]}, "
+            f"but {rule}"
+        )
         if fits is None:
             raise InputError(message)
         raise KindError(f"{message}; name another kind in kinds= (--kind)", name, fits)
@@ -158,7 +162,7 @@ class Table:
 
 
 def distinct_texts(column: pd.Series) -> tuple[Array, list[str]]:
-    """A column's distinct values as text, and each cell's place among them: -1 for a gap or blank."""
+    """A column's distinct values as text, and each cell's place among them, or -1."""
     try:
         codes, distinct = pd.factorize(column)
     except TypeError as error:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import sparse
@@ -13,7 +13,7 @@ from .dirichlet import LevelCounts
 from .dirichlet_multinomial import DirichletMultinomial
 from .exact import Factor
 from .family import Family
-from .parts import Encoded, Part, Term
+from .part import Encoded, Part, Term
 from .statistics import Groups
 from .table import Table
 from .target import Array, Axis
@@ -25,7 +25,7 @@ ANY_TEXT = ""
 
 class WordCounts(Part):
     kind = "multinomial"
-    families: Any = (DirichletMultinomial,)
+    families: ClassVar[tuple[type[Family], ...]] = (DirichletMultinomial,)
     prefix = "word_"
 
     def _vectoriser(self, vocabulary: Any = None) -> Any:

@@ -1,4 +1,4 @@
-"""A PyMC model's log density at a posterior's variables, with no help from the package's formulas."""
+"""A PyMC model's log density at a posterior's variables, without the package's formulas."""
 
 import numpy as np
 from pymc.model.transform.conditioning import remove_value_transforms
@@ -59,7 +59,7 @@ def fast_density(posterior, count=4):
             slopes = np.array(
                 [flat(vector + step) - flat(vector - step) for step in 1e-5 * np.eye(len(vector))]
             )
-            # Shares and symmetric matrices lie in a flat subspace, which scales volume by a constant.
+            # Shares and symmetric matrices lie in a flat subspace, a constant factor in volume.
             volume = np.log(np.linalg.svd(slopes, compute_uv=False)).sum()
         log_density, values = at(vector)
         found.append(log_density - volume)

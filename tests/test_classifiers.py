@@ -191,8 +191,12 @@ def test_inference_of_kinds():
     )
     model = cg.NaiveBayes().fit(x, rng.integers(2, size=count))
     assert model.kinds_ == {
-        "smoker": "bernoulli", "sex": "categorical", "zip": "categorical", "platelets": "gaussian", "remark": "bernoulli"
-    }  # fmt: skip
+        "smoker": "bernoulli",
+        "sex": "categorical",
+        "zip": "categorical",
+        "platelets": "gaussian",
+        "remark": "bernoulli",
+    }
     assert set(model.left_out_) == {"row", "patient_id", "code", "seen", "typed", "same"}
     assert model.predict_proba(x[list(model.kinds_)[::-1]]) == approx(model.predict_proba(x))
 

@@ -199,7 +199,8 @@ def test_auto_ranks_by_leave_one_out(cli):
 def test_priors_by_kind_and_column(cli, penguins):
     written(
         "p.toml",
-        "[class.probabilities]\nAdelie = 0.5\nChinstrap = 0.25\nGentoo = 0.25\n[categorical]\nalpha = 3\n"
+        "[class.probabilities]\nAdelie = 0.5\nChinstrap = 0.25\nGentoo = "
+        "0.25\n[categorical]\nalpha = 3\n"
         "[columns.year]\nmean = 2008\nsd = 1\nnoise_sd = 1",
     )
     cli("run", PENGUINS, "--target", "species", "--prior", "p.toml", *QUICK)
@@ -319,7 +320,10 @@ def test_a_late_fault_prints_no_predictions(cli, monkeypatch):
 def test_the_installed_command_beside_a_users_models_py(tmp_path):
     for name in ("models", "analysis"):
         (tmp_path / f"{name}.py").write_text("raise SystemExit('shadowed')")
-    script = "import sys; from conjugauge.cli import run_command as run; sys.exit(run() or 'pymc' in sys.modules)"
+    script = (
+        "import sys; from conjugauge.cli import run_command as run; sys.exit(run() or 'pymc' "
+        "in sys.modules)"
+    )
     for arguments in (
         ["run", PENGUINS, "--target", "species", *QUICK],
         ["predict", "out", PENGUINS],

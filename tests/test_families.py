@@ -158,7 +158,9 @@ def test_two_posteriors_with_one_seed_draw_independently():
 
 def test_closed_forms_import_no_pymc():
     script = (
-        "import sys, conjugauge as cg; p = cg.NormalInverseGamma().fit([1, 2, 4]); p.summary(); p.draw();"
-        "cg.NaiveBayes().fit([[1.], [2.], [4.]], [0, 0, 1]).predict([[3.]]); sys.exit('pymc' in sys.modules)"
+        "import sys, conjugauge as cg; p = cg.NormalInverseGamma().fit([1, 2, 4]); "
+        "p.summary(); p.draw();"
+        "cg.NaiveBayes().fit([[1.], [2.], [4.]], [0, 0, 1]).predict([[3.]]); sys.exit('pymc' "
+        "in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0

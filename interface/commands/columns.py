@@ -115,7 +115,8 @@ class Columns:
         if weights is not None and (wrong := ~(np.isfinite(weights) & (weights >= 0))).any():
             found = "a gap" if np.isnan(weights[wrong][0]) else f"{weights[wrong][0]:g}"
             raise InputError(
-                f"--weights are counts of 0 or more, but {self.weights!r} has {found} in row {frame.index[wrong][0]}"
+                f"--weights are counts of 0 or more, but {self.weights!r} has {found} in row "
+                f"{frame.index[wrong][0]}"
             )
 
     def _possible_counts(self) -> list[str]:
@@ -139,7 +140,8 @@ class Columns:
             ):
                 continue
             question = (
-                f"Does {name!r} hold row counts? If so, pass --weights {name}; if each row counts once, "
+                f"Does {name!r} hold row counts? If so, pass --weights {name}; if each row "
+                "counts once, "
                 "pass --no-weights."
             )
             # A table of counts has one row for each combination of its repeating columns.

@@ -1,4 +1,4 @@
-"""The design matrix of a regression on a file: an intercept, numbers, and an indicator per level."""
+"""A regression's design matrix: an intercept, numbers, and an indicator for each level."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field

@@ -51,8 +51,8 @@ def fit_classifier(options: argparse.Namespace, settings: Mapping[str, Any]) -> 
         )
     readings = {k: v for k, v in posterior.schema.readings.items() if k not in posterior.left_out}
     readings |= {name: f"bernoulli, 1 = {pair[1]}" for name, pair in posterior.schema.pairs.items()}
-    given = {"data": data, "weights": weights}
-    return columns, Fit(posterior, model, readings, posterior.left_out, given, {}, comparison)
+    sampled = {"data": data, "weights": weights}
+    return columns, Fit(posterior, model, readings, posterior.left_out, sampled, {}, comparison)
 
 
 def _fit(columns: Columns, covariance: str | None, kinds: Mapping[str, str]) -> ClassifierPosterior:
@@ -81,7 +81,8 @@ def _require_classes(y: pd.Series, columns: Columns) -> None:
         if len(labels) > y.count() / 5 or (values % 1 > 0).any():
             advice = "use --model regression" if values.notna().all() else "choose another --target"
             raise InputError(
-                f"{columns.target!r} has {len(labels):,} different values, which does not look like "
+                f"{columns.target!r} has {len(labels):,} different values, which does not "
+                "look like "
                 f"classes; {advice}, or insist with --kind {columns.target}=categorical"
             )
 

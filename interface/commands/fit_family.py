@@ -1,7 +1,7 @@
 """Fit one family to a file, chunk by chunk: a regression, or the target column alone."""
 
 import argparse
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from itertools import combinations, islice
 from typing import Any
 
@@ -62,15 +62,18 @@ def fit_family(options: argparse.Namespace, settings: Mapping[str, Any]) -> tupl
     numeric = not coin and options.model != "dirichlet-categorical"
     target, source = columns.target, {}
     readings, left_out = {target: "numbers" if numeric else "levels"}, {}
-    observations: Callable[[pd.DataFrame], tuple[Any, ...]] = lambda frame: (frame[target],)  # noqa: E731
+    design, success = None, None
     if regression:
         design = Design.of(columns)
         source, left_out, readings = design.saved(), design.left_out, design.readings
-        observations = lambda frame: (design.matrix(frame), frame[target])  # noqa: E731
     elif coin:
         success = _success(columns, options.success)
         source, readings = {"success": success}, {target: f"{success!r} counts as success"}
-        observations = lambda frame: ((frame[target] == success).astype(float),)  # noqa: E731
+
+    def observations(frame: pd.DataFrame) -> tuple[Any, ...]:
+        if design is not None:
+            return design.matrix(frame), frame[target]
+        return ((frame[target] == success).astype(float) if coin else frame[target],)
 
     def complete(frame: pd.DataFrame) -> tuple[tuple[Any, ...], dict[str, Any]]:
         frame = frame.dropna(subset=[target, *columns.by])
@@ -129,7 +132,8 @@ def _success(columns: Columns, wanted: str | None) -> str:
         return wanted if wanted in levels else lowered.get(wanted.lower(), wanted)
     if len(levels) > 2:
         raise InputError(
-            f"{columns.target!r} has {len(levels):,} levels ({listed(levels)}), not two; name one with "
+            f"{columns.target!r} has {len(levels):,} levels ({listed(levels)}), not two; name "
+            "one with "
             "--success, or use --model dirichlet-categorical"
         )
     for word in SUCCESS_WORDS:

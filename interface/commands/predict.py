@@ -24,7 +24,7 @@ from ..models.decisions import decide
 from ..models.errors import InputError, listed
 from ..models.family import own_group
 from ..models.labels import places
-from ..models.parts import Categoricals
+from ..models.levels import Categoricals
 from ..tables import Table, open_table
 from .terminal import assignments, say
 
@@ -118,7 +118,8 @@ def _classified(
     positional = isinstance(schema.names, range)
     if positional and len(table.columns) != len(schema.names):
         raise InputError(
-            f"this model was fitted to {len(schema.names)} unnamed columns, but the file has {len(table.columns)}"
+            f"this model was fitted to {len(schema.names)} unnamed columns, but the file has "
+            f"{len(table.columns)}"
         )
     chunks = (
         table.chunks(numbers=[table.columns[int(name)] for name in numbers], keep_empty=True)
@@ -162,7 +163,8 @@ def _read_loss(path: str, classes: Sequence[Any]) -> pd.DataFrame:
     except (OSError, ValueError, TypeError, csv.Error) as error:
         cause = error.strerror if isinstance(error, OSError) else error
         raise InputError(
-            f"cannot read the loss {path} ({cause}); it is a UTF-8 CSV of plain numbers, with the classes "
+            f"cannot read the loss {path} ({cause}); it is a UTF-8 CSV of plain numbers, with "
+            "the classes "
             f"{listed(classes)} down its first column (true) and across its header (decided)"
         ) from error
 

@@ -121,7 +121,10 @@ def _description(
 ) -> Iterator[str]:
     posterior = fit.posterior
     weighted = f", weighted by {columns.weights!r}" if columns.weights else ""
-    yield f"Read {columns.rows:,} rows of {columns.table.path}{weighted}; the target is {columns.target!r}."
+    yield (
+        f"Read {columns.rows:,} rows of {columns.table.path}{weighted}; the target is "
+        f"{columns.target!r}."
+    )
     yield from (fill(note, 100, initial_indent="  ", subsequent_indent="    ") for note in notes)
     yield from _grouped(fit.readings)
     yield from _grouped(fit.left_out, "left out as ")
@@ -131,15 +134,17 @@ def _description(
     yield f"\n{posterior.title}"
     if hasattr(posterior, "classes"):
         counts = zip(posterior.classes, posterior.class_counts, strict=True)
-        yield f"  classes: {listed((f'{name} ({count:,.10g})' for name, count in counts), most=12)}".replace(
-            "'", ""
-        )
+        shown = [f"{name} ({count:,.10g})" for name, count in counts]
+        yield f"  classes: {', '.join(shown[:12])}{' and more' * (len(shown) > 12)}"
     if hasattr(getattr(posterior, "statistics", None), "successes"):
         tallies = zip(
             posterior.groups or ["all"], *vars(posterior.statistics).values(), strict=True
         )
         for group, successes, failures in list(tallies)[:40]:
-            yield f"  {group}: {successes:,.12g} of {successes + failures:,.12g} {fit.source['success']}"
+            yield (
+                f"  {group}: {successes:,.12g} of {successes + failures:,.12g} "
+                f"{fit.source['success']}"
+            )
     yield from (f"  prior of {variables}: {prior}" for variables, prior in priors.items())
     for own in fit.contrasts:
         first, second = (f"{own['variable']}[{own[side]}]" for side in ("first", "second"))
@@ -151,4 +156,7 @@ def _description(
             if chance < 0.95
             else f"= {chance:.3f}"
         )
-        yield f"  P({first} > {second}) {shown}; 95% interval of the difference: {low:.3g} to {high:.3g}"
+        yield (
+            f"  P({first} > {second}) {shown}; 95% interval of the difference: {low:.3g} to "
+            f"{high:.3g}"
+        )

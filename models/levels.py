@@ -1,0 +1,83 @@
+"""Categorical columns."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from .dirichlet import indicators
+from .dirichlet_categorical import DirichletCategorical
+from .errors import InputError, LimitError, listed
+from .exact import Factor
+from .family import Family
+from .labels import places
+from .part import Encoded, Part, Term
+from .statistics import Groups
+from .table import Table, distinct_texts
+from .target import Array, Axis
+
+MAX_LEVELS = 100_000
+
+
+class Categoricals(Part):
+    """The levels of all columns side by side. A level is the pair (column's place, text)."""
+
+    kind = "categorical"
+    families = (DirichletCategorical,)
+
+    def fitted(self, table: Table, groups: Groups) -> Self:
+        levels = []
+        for place, position in enumerate(self.positions):
+            found = distinct_texts(table.column(position))[1]
+            if len(found) > MAX_LEVELS:
+                raise LimitError(
+                    f"column {table.names[position]!r} has {len(found):,} levels, past the "
+                    "limit of "
+                    f"{MAX_LEVELS:,}; leave it out, or group its levels"
+                )
+            levels += [(place, level) for level in sorted(found)]
+        return Part.fitted(replace(self, levels=levels), table, groups)
+
+    @cached_property
+    def _numbers(self) -> dict[int, dict[str, int]]:
+        by_column: dict[int, dict[str, int]] = {}
+        for number, (place, level) in enumerate(self.levels or ()):
+            by_column.setdefault(place, {})[level] = number
+        return by_column
+
+    def encode(self, table: Table, chosen: Array | None, fitted: bool) -> Encoded:
+        columns, unseen = [np.full(len(table), -1)], {}
+        for place, numbers in self._numbers.items():
+            codes, found = distinct_texts(table.column(self.positions[place]))
+            columns.append(np.array([numbers.get(level, -1) for level in found] + [-1])[codes])
+            if count := int(((codes >= 0) & (columns[-1] < 0)).sum()):
+                unseen[self.columns[place]] = count
+        return Encoded(indicators(np.column_stack(columns), len(self.levels or ())), unseen)
+
+    def terms(self, classes: Axis, priors: Mapping[Any, Family], prefix: str) -> list[Term]:
+        general, special = self.priors(priors)
+        levels: list[tuple[int, str]] = []
+        alpha, sizes = [], []
+        for place, name in enumerate(self.columns):
+            prior: Any = special.get(place) or general or DirichletCategorical()
+            seen = list(self._numbers.get(place, ()))
+            named = seen if prior.levels is None else [str(level) for level in prior.levels]
+            if unknown := set(seen) - set(named):
+                raise InputError(f"the prior for {name!r} has no level {listed(sorted(unknown))}")
+            if len(named) > 1:
+                levels += [(place, level) for level in named]
+                alpha.append(prior.resolved(None, named).alpha)
+                sizes.append(len(named))
+        if not levels:
+            return []
+        statistics = self.statistics.columns(places(levels, self.levels or ()))
+        prior = DirichletCategorical(np.concatenate(alpha), sizes=tuple(sizes))
+        axis = Axis("level", [f"{self.columns[place]}={level}" for place, level in levels])
+        factor = Factor(prior, statistics, prior.axes((classes,), axis), prefix)
+        return [Term(factor, replace(self, levels=levels), None, True)]
+
+    def used_columns(self, terms: Sequence[Term]) -> Array:
+        used = {place for term in terms for place, _ in term.part.levels or ()}
+        return np.isin(np.arange(len(self.positions)), list(used))
