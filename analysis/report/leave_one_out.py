@@ -60,7 +60,8 @@ def psis_against_exact(study: Study) -> Section | None:
     )
     if len(table) < (~study.rows.blank).sum():
         text += f" The rows are the {LEAST_LIKELY_ROWS} least likely and a random sample."
-    worst = table.iloc[np.argsort(-table["difference"].abs().to_numpy())[:3]]
+    distinct = table.drop_duplicates("exact")
+    worst = distinct.iloc[np.argsort(-distinct["difference"].abs().to_numpy())[:3]]
     rows = [
         [short(name), f"{row.exact:,.2f}", f"{row.psis:,.2f}", number(row.pareto_k, digits=2)]
         for name, row in worst.iterrows()

@@ -28,7 +28,7 @@ def prior_predictive(study: Study) -> Section:
     lead = "The data lie within what the prior allows"
     if outside:
         lead = "The data lie outside what the prior expects"
-    lead += f": the {name} is {_comparison(values)}."
+    lead += f": {_comparison(name, values, replicates)}."
     text = replicates.scope
     if not study.posterior.explicit:
         text += " A default prior takes its scale from these data, so agreement here says little."
@@ -54,7 +54,7 @@ def posterior_predictive(study: Study) -> Section:
     p_values = (scores.max(0) >= scores[:, :1] - 1e-9).mean(1)
     order, failed = np.argsort(-scores[:, 0], kind="stable"), int((p_values <= LEVEL).sum())
 
-    worst = f"the {names[order[0]]} is {_comparison(values[order[0]])}"
+    worst = _comparison(names[order[0]], values[order[0]], replicates)
     tested = counted(len(names), "statistic")
     lead = f"Simulated data match the observed in each of {tested}; at worst, {worst}."
     if failed:
@@ -88,8 +88,10 @@ def _cells(values: Array) -> list[str]:
     return [number(values[0], high - low), between(low, high)]
 
 
-def _comparison(values: Array) -> str:
-    return "{}, against {} in 95% of simulations".format(*_cells(values))
+def _comparison(name: str, values: Array, replicates: Replicates) -> str:
+    observed, simulated = _cells(values)
+    where = f" in a sample of {len(replicates.index):,}" * replicates.is_sample
+    return f"the {name} is {observed}{where}, against {simulated} in 95% of simulations"
 
 
 def _statistics(study: Study, replicates: Replicates) -> Iterator[Statistic]:

@@ -50,6 +50,7 @@ class Replicates:
     """Each row's group."""
     scope: str
     """A sentence on what was simulated."""
+    is_sample: bool
 
     @cached_property
     def groups(self) -> dict[int, Array]:
@@ -85,11 +86,14 @@ def simulate(study: Study, count: int, *, prior: bool) -> Replicates:
         raise LeftOut("no column has observed values")
 
     scope = f"{count} data sets were simulated from the exact {source}"
-    if len(rows) < everything.groups.weights[~everything.blank].sum() - 1:
+    is_sample = (
+        study.is_sample or len(rows) < everything.groups.weights[~everything.blank].sum() - 1
+    )
+    if is_sample:
         scope += f", for {len(rows):,} of the observations, chosen at random"
     if sum(len(block.axis.labels) for block in rows.blocks if block.axis) > MOST_COLUMNS:
         scope += f", in the {len(usable)} most telling columns"
-    return Replicates(usable, rows.groups.index, scope + ".")
+    return Replicates(usable, rows.groups.index, scope + ".", is_sample)
 
 
 def _drawn_rows(rows: FittedRows, rng: np.random.Generator) -> Array:

@@ -88,7 +88,7 @@ def _agreement(result: Result) -> Section:
     head = ["Quantity", "Exact mean", "Sampled mean", "Exact SD", "Sampled SD"]
     head += ["Location", "Spread", "ESS", "R-hat", "p-value"]
     caption = (
-        f"The worst {len(shown)} of {len(table):,}" if len(shown) < len(table) else "The table"
+        f"The worst {len(shown)} of {len(table):,}" if len(shown) < len(table) else "Every quantity"
     )
     return Section(
         title, lead, [text, Table(f"{caption}; p-values allow for all tests", head, rows)]
