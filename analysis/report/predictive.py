@@ -90,7 +90,7 @@ def _cells(values: Array) -> list[str]:
 
 def _comparison(name: str, values: Array, replicates: Replicates) -> str:
     observed, simulated = _cells(values)
-    where = f" in a sample of {len(replicates.index):,}" * replicates.is_sample
+    where = f" in a sample of {len(replicates.index):,}" if replicates.is_sample else ""
     return f"the {name} is {observed}{where}, against {simulated} in 95% of simulations"
 
 
