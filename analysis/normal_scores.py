@@ -29,6 +29,9 @@ class Precision:
     def of(cls, values: Array) -> "Precision":
         sample = values[:, :: max(values.shape[1] // 16, 1)].ravel()
         sample = sample[:: max(len(sample) // 512, 1)].astype(float)
+        if (sample == sample.round()).all():
+            # Of draws that pile up at 1, only a few may show their digits.
+            sample = np.r_[sample, values[values != values.round()][:512]]
         sample = sample[(abs(sample) > 1e-30) & (abs(sample) < 1e30)]
         if ((sample % 1 == 0) & (abs(sample) < 1e5)).all():
             return cls(relative=0)
