@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,16 +12,25 @@ import xarray as xr
 from ..models.errors import InputError, listed
 from ..models.labels import places, plain
 from ..models.target import Array, Axes, Axis, shape_of
-from .draw_tables import read_draws, trace_from_frame
+from .draw_files import read_draws
+from .draw_tables import trace_from_frame
 
 SAMPLE_DIMS = ("chain", "draw")
+# Labelled chains that are this short, and more in number, are draws under the wrong label.
+MOST_USUAL_CHAINS = 16
 
 
 def as_trace(draws: Any) -> xr.DataTree:
     if isinstance(draws, str | os.PathLike):
         draws = [draws]
+    elif isinstance(draws, Iterator):
+        draws = list(draws)
     if isinstance(draws, list | tuple) and draws and isinstance(draws[0], str | os.PathLike):
         draws = read_draws(draws)
+    if isinstance(draws, xr.DataArray) and draws.name is not None:
+        draws = draws.to_dataset()
+    if isinstance(draws, xr.Dataset) and "sample" in draws.indexes:
+        draws = draws.unstack()
     if isinstance(draws, pd.DataFrame):
         draws = trace_from_frame(draws)
     elif isinstance(draws, xr.DataTree):
@@ -34,12 +43,17 @@ def as_trace(draws: Any) -> xr.DataTree:
         draws = xr.DataTree.from_dict({"posterior": dataset})
     else:
         raise InputError(
-            "draws must be a DataTree, a dict of arrays, a DataFrame or file paths; got "
+            "draws must be a DataTree, a dict of arrays by name, a DataFrame or file paths; got "
             f"{type(draws).__name__}"
         )
     sizes = draws["posterior"].sizes
     if not all(sizes.get(dim) for dim in SAMPLE_DIMS):
         raise InputError(f"the draws need 'chain' and 'draw' dimensions; they have {dict(sizes)}")
+    if sizes["draw"] <= MOST_USUAL_CHAINS < sizes["chain"]:
+        raise InputError(
+            f"the trace has {sizes['chain']:,} chains of {sizes['draw']} draws; its chain and draw "
+            "axes look swapped"
+        )
     return draws
 
 
@@ -47,33 +61,41 @@ def _labelled(arrays: Mapping[str, Any]) -> xr.Dataset:
     labelled = {}
     for name, values in arrays.items():
         if not isinstance(values, xr.DataArray):
-            values = np.asarray(values)
+            try:
+                values = np.asarray(values)
+            except ValueError as error:
+                raise InputError(f"the chains of {name!r} differ in length or shape") from error
             if values.ndim < 2:
                 raise InputError(
                     f"{name!r} has shape {values.shape}, but draws are (chain, draw, ...); for one "
-                    "chain, pass array[None]"
+                    "chain, pass array[None], and from NumPyro, get_samples(group_by_chain=True)"
                 )
             if values.shape[0] > values.shape[1]:
                 raise InputError(
                     f"{name!r} has shape {values.shape}, which as (chain, draw, ...) is "
                     f"{values.shape[0]} chains of {values.shape[1]} draws. If draws come first, as "
-                    "in CmdStanPy, pass array.swapaxes(0, 1); else label the axes with xarray"
+                    "in CmdStanPy, pass array.swapaxes(0, 1); for one chain, array[None]; else "
+                    "label the axes with xarray"
                 )
             own = [f"{name}_dim_{axis}" for axis in range(values.ndim - 2)]
             values = xr.DataArray(values, dims=[*SAMPLE_DIMS, *own])
         labelled[name] = values
     try:
-        return xr.Dataset(labelled)
+        # Any looser join would pad the shorter variable with NaN.
+        return xr.Dataset(
+            dict(zip(labelled, xr.align(*labelled.values(), join="exact"), strict=True))
+        )
     except ValueError as error:
         shapes = {name: values.shape for name, values in labelled.items()}
-        raise InputError(f"the variables differ in their chains or draws: {shapes}") from error
+        raise InputError(f"the variables differ in chains, draws or labels: {shapes}") from error
 
 
 def variable(dataset: xr.Dataset, name: str, names: Mapping[str, str]) -> xr.DataArray:
     own = names.get(name, name)
     if own not in dataset.data_vars:
+        wanted = repr(name) if own == name else f"{name!r}, mapped to {own!r}"
         raise InputError(
-            f"the exact answer has {name!r}, but the draws have only {listed(dataset, most=20)}; "
+            f"the exact answer has {wanted}, but the draws have only {listed(dataset, most=20)}; "
             f"map another name with names={{{name!r}: ...}} (--name {name}=...)"
         )
     values = dataset[own]
@@ -100,8 +122,9 @@ def _align(name: str, values: xr.DataArray, axes: Axes) -> Array:
         wanted = "; ".join(f"{axis.name}: {listed(axis.labels, 5)}" for axis in axes)
         given = "; ".join(f"{d}: {listed(labels[d] or ['no labels'], 5)}" for d in dims)
         return InputError(
-            f"{name!r} {problem}: the exact answer has shape {shape_of(axes)} ({wanted or 'a scalar'}), "
-            f"each draw has shape {values.shape[2:]} ({given or 'a scalar'})"
+            f"{name!r} {problem}: the exact answer has shape {shape_of(axes)} "
+            f"({wanted or 'a scalar'}), each draw has shape {values.shape[2:]} "
+            f"({given or 'a scalar'})"
         )
 
     if len(dims) != len(axes):
@@ -124,13 +147,27 @@ def _align(name: str, values: xr.DataArray, axes: Axes) -> Array:
             continue
         if _same(given, axis):
             array = array.take(places(wanted, given), axis=2 + number)
-        elif not (_counts_from_zero(given) or _counts_from_zero(wanted)):
+        elif (positions := _positions(given)) and (
+            "0" in positions or _is_made_up(dim) or _counts_from_zero(wanted)
+        ):
+            array = array.take(places(positions, given), axis=2 + number)
+        elif not _counts_from_zero(wanted):
             raise mismatch("has other labels")
     return array.astype(int) if array.dtype == bool else array
 
 
 def _texts(labels: Sequence[Any]) -> list[str]:
-    return [str(plain(label)) for label in labels]
+    return [label.decode() if isinstance(label, bytes) else str(plain(label)) for label in labels]
+
+
+def _positions(labels: list[str]) -> list[str] | None:
+    """The labels in order, if they only count from 0 or from 1."""
+    counts = ([str(first + i) for i in range(len(labels))] for first in (0, 1))
+    return next((count for count in counts if set(count) == set(labels)), None)
+
+
+def _is_made_up(dim: str) -> bool:
+    return re.search(r"_dim_\d+$", dim) is not None
 
 
 def _counts_from_zero(labels: list[str]) -> bool:
@@ -142,7 +179,7 @@ def _labels(values: xr.DataArray, dim: str) -> list[str] | None:
     if dim not in values.coords:
         return None
     labels = _texts(list(values[dim].to_index()))
-    return None if re.search(r"_dim_\d+$", dim) and _counts_from_zero(labels) else labels
+    return None if _is_made_up(dim) and _counts_from_zero(labels) else labels
 
 
 def _same(labels: list[str] | None, axis: Axis) -> bool:
