@@ -128,8 +128,7 @@ def _run_target(name: str, rules: Rules) -> Row:
 def _call(rules: Rules, model: Any, draws: int, seed: int) -> Any:
     if not callable(rules.sampler):
         return sample(model, rules.sampler, chains=rules.chains, draws=draws, seed=seed)
-    with model:
-        return rules.sampler(model, rules.chains, draws, seed)
+    return rules.sampler(model, rules.chains, draws, seed)
 
 
 def _raised(error: BaseException) -> str:

@@ -46,8 +46,8 @@ class Row:
 
         slow = (self.ess_per_second or 0) < 10
         return {
-            "location": shown(self.location_error, "{:+.2f} SD"),
-            "spread": shown(self.spread_error, "{:+.0%}"),
+            "location": shown(self.location_error, "{:+z.2f} SD"),
+            "spread": shown(self.spread_error, "{:+z.0%}"),
             "ESS": shown(self.ess, "{:,.0f}"),
             "ESS/s": shown(self.ess_per_second, "{:.2g}" if slow else "{:,.0f}"),
             "draws": f"{self.draws:,}",

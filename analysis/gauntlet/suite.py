@@ -97,7 +97,7 @@ def _regression(x: Array, y: Array, *, prior_sd: Array, shape: float) -> Problem
 
 
 SUITE = {
-    "normal": Challenge("One normal mean, 50 SD from the prior's centre", normal),
+    "normal": Challenge("One normal mean, whose posterior lies 50 SD from 0", normal),
     "skewed": Challenge("A Poisson rate after one event: Gamma(2, 5)", skewed),
     "boundary": Challenge("No success in 40 trials: Beta(0.5, 40.5), unbounded at 0", boundary),
     "heavy-tailed": Challenge("A Student-t with 3 degrees of freedom", heavy_tailed),
