@@ -64,7 +64,7 @@ def picture(ax: Any, description: str) -> Picture:
 
 def overlay(ax: Any, law: Any, draws: Array, label: str, colour: str = "C0") -> None:
     """An exact density as a line, over a histogram of its draws."""
-    edges = np.linspace(*law.interval(0.998), 31)
+    edges = np.linspace(law.ppf(0.001), law.ppf(0.999), 31)
     counts, _ = np.histogram(draws, edges)
     ax.stairs(counts / len(draws) / np.diff(edges), edges, fill=True, alpha=0.25, color=colour)
     grid = np.linspace(edges[0], edges[-1], 300)

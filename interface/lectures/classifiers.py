@@ -40,7 +40,7 @@ def class_conditional(bench: Bench) -> Case:
         sampled = sampled_proba(bench.draws[name], point)[0]
         lines.append(shown(f"P(A | (1.5, 1.5)), {name}", exact, sampled))
 
-    grid = np.linspace(140, 200, 200)
+    grid = np.linspace(150, 195, 200)
     joint, proba = new_axes("height, cm", "density x prior"), new_axes("height, cm", "probability")
     joint.plot(grid, np.exp(model.predict_joint_log_proba(grid[:, None])), label=model.classes_)
     proba.plot(grid, model.predict_proba(grid[:, None]), label=model.classes_)

@@ -48,7 +48,7 @@ def expectation(bench: Bench) -> Case:
     decision = cg.decide(proba, loss=[[0, 5], [20, 5]])
     setting = (
         "A $20 fine has probability 0.2, as a uniform prior predicts after one fine in eight days. "
-        "Risking it costs less than a $5 parking ticket."
+        "Risking it costs less than paying $5 to park."
     )
     lines = [stated("expected cost, $", "4", decision.expected_loss, 20 * theta.mean())]
     return Case("Expectation", setting, lines, ["fine"])

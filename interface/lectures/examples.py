@@ -57,8 +57,8 @@ def heights() -> Sample:
 def clouds(size: int = 30, seed: int = 2) -> Sample:
     """Three classes in the plane, each with a covariance of its own."""
     rng = np.random.default_rng(seed)
-    means = [(0, 0), (3, 0.5), (1, 3)]
-    covariances = [[[1, 0.7], [0.7, 1]], [[0.5, -0.4], [-0.4, 1.5]], [[2, 0], [0, 0.4]]]
+    means = np.array([(0, 0), (3, 0.5), (1, 3)])
+    covariances = np.array([[[1, 0.7], [0.7, 1]], [[0.5, -0.4], [-0.4, 1.5]], [[2, 0], [0, 0.4]]])
     pairs = zip(means, covariances, strict=True)
     points = [rng.multivariate_normal(*pair, size, method="cholesky") for pair in pairs]
     return Sample(np.vstack(points), np.repeat(["A", "B", "C"], size))

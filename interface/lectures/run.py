@@ -7,7 +7,6 @@ from tqdm import tqdm
 
 import conjugauge as cg
 
-from ..analysis.pages import plain_text_figures
 from ..models.exact import checked_seed, posterior_of
 from ..models.target import Values
 from . import classifiers, coins, decisions, families, simulation
@@ -60,8 +59,7 @@ def work_through(seed: int | None = None, progress: bool = True) -> Lectures:
             checked.append(_checked(name, model, result))
             draws[name] = _pooled_chains(result.trace)
     bench = Bench(models, draws, np.random.default_rng(seed))
-    with plain_text_figures():
-        return Lectures([case(bench) for case in CASES], checked, seed, ALPHA)
+    return Lectures([case(bench) for case in CASES], checked, seed, ALPHA)
 
 
 def _pooled_chains(trace: Any) -> Values:

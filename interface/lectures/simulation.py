@@ -91,6 +91,6 @@ def estimators(bench: Bench) -> Case:
         f"A coin with theta = {TRUTH}, and a Beta({A}, {B}) prior. The closed form sums over every "
         f"outcome; the simulation repeats the experiment {REPEATS:,} times. The prior buys a "
         "smaller variance with bias, and all three estimators are consistent. ML is unbiased for a "
-        "coin, but not in general: its variance of n normals falls short by (n - 1) / n."
+        "coin, but not in general: its variance of n normals averages (n - 1) / n of the truth."
     )
     return Case("Estimators", setting, lines, pictures=pictures, sampled_by="simulation")
