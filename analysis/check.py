@@ -98,6 +98,7 @@ def judge(
         **vars(standards),
         divergences=diverged,
         unchecked={**target.unchecked, **others},
+        names=dict(names),
         trace=trace,
         target=target,
     )
@@ -128,10 +129,11 @@ def judge(
         found = _unanswered(target) + found
     if found:
         return _inconclusive(result, found)
+    tested = f"the {len(table):,} quantities" if len(table) > 1 else table.index[0]
     reason = (
-        f"No test of the {len(table):,} quantit{'y' if len(table) == 1 else 'ies'} rejects, the "
-        f"chains are healthy, and errors above {standards.location_tolerance:g} SD in location and "
-        f"{standards.spread_tolerance:.0%} in spread are ruled out."
+        f"No test of {tested} rejects, the chains are healthy, and errors above "
+        f"{standards.location_tolerance:g} SD in location and {standards.spread_tolerance:.0%} in "
+        "spread are ruled out."
     )
     return replace(result, verdict="agrees", reason=reason)
 

@@ -110,7 +110,9 @@ def single_tests(table: pd.DataFrame, draws: int) -> Iterator[Tests]:
 
     def beside(moment: str, i: int) -> str:
         sampled, exact = column[f"sampled_{moment}"][i], column[f"exact_{moment}"][i]
-        if not np.isfinite(exact):
+        # Under heavy tails the raw SD tells another story than the scores, and a noisier one.
+        at_odds = moment == "sd" and abs(sampled - exact * spread[i]) > abs(sampled - exact) / 2
+        if not np.isfinite(exact) or at_odds:
             return ""
         digits = 3 + int(np.clip(np.log10(abs(exact) / (abs(sampled - exact) + 1e-300) + 1), 0, 12))
         return f" ({moment.replace('sd', 'SD')} {sampled:.{digits}g}, exact {exact:.{digits}g})"

@@ -33,7 +33,9 @@ class Precision:
             # Of draws that pile up at 1, only a few may show their digits.
             sample = np.r_[sample, values[values != values.round()][:512]]
         sample = sample[(abs(sample) > 1e-30) & (abs(sample) < 1e30)]
-        if ((sample % 1 == 0) & (abs(sample) < 1e5)).all():
+        # Whole numbers are exact, unless all of them are one number, as rounding can leave them.
+        whole = ((sample % 1 == 0) & (abs(sample) < 1e5)).all()
+        if whole and (values.dtype.kind != "f" or values.min() < values.max()):
             return cls(relative=0)
         for digits in range(6, 13):
             rounded = cls(10.0 ** (1 - digits), digits)

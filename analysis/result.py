@@ -9,17 +9,11 @@ from typing import Any
 
 import pandas as pd
 
+from ..models.exact import readable
+
 EXIT_STATUS = {"agrees": 0, "disagrees": 3, "inconclusive": 4}
-SHORT_COLUMNS = [
-    "exact_mean",
-    "sampled_mean",
-    "exact_sd",
-    "sampled_sd",
-    "location",
-    "spread",
-    "ess_bulk",
-    "r_hat",
-]
+MOMENTS = ["exact_mean", "sampled_mean", "exact_sd", "sampled_sd"]
+FORMATS = {"location": "{:+.3f}", "spread": "{:.3f}", "ess_bulk": "{:,.0f}", "r_hat": "{:.3f}"}
 
 
 @dataclass(frozen=True)
@@ -60,6 +54,8 @@ class Result:
     density_gap: float | None = None
     """How far the model's log density varied from the exact one, beyond a constant."""
     unchecked: Mapping[str, str] = field(default_factory=dict)
+    names: Mapping[str, str] = field(default_factory=dict)
+    """What the draws call each variable, where that differs."""
     caveat: str | None = None
     sampler: str | None = None
     seed: int | None = None
@@ -86,7 +82,7 @@ class Result:
         """What stands beside the verdict wherever it is shown."""
         notes = [f"Also: {finding.description}." for finding in self.findings[1:4]]
         if len(self.findings) > 4:
-            notes.append(f"{len(self.findings) - 4:,} more tests rejected.")
+            notes.append(f"There are {len(self.findings):,} findings in all.")
         if self.smallest_location_error is not None and self.smallest_spread_error is not None:
             notes.append(
                 f"The smallest error that it would have seen in any one quantity: "
@@ -116,25 +112,17 @@ class Result:
         return plain | {"unchecked": dict(self.unchecked), "table": json.loads(rows)}
 
     def _short_table(self) -> pd.DataFrame:
-        return self.worst().reindex(columns=SHORT_COLUMNS).rename_axis(None)
+        table = self.worst().rename_axis(None)
+        formatted = {name: table[name].map(form.format) for name, form in FORMATS.items()}
+        return readable(table[MOMENTS], "sampled_sd").assign(**formatted)
 
     def __repr__(self) -> str:
         lines = [f"Verdict: {self.headline}", *(fill(x, 100) for x in (self.reason, *self.notes()))]
         if len(self.table):
-            lines += ["", self._short_table().to_string(formatters=FORMATS, na_rep="-")]
+            lines += ["", self._short_table().to_string()]
         return "\n".join(lines)
 
     def _repr_html_(self) -> str:
         text = "".join(f"<p>{escape(line)}</p>" for line in (self.reason, *self.notes()))
-        table = (
-            self._short_table().to_html(formatters=FORMATS, na_rep="-") if len(self.table) else ""
-        )
+        table = self._short_table().to_html() if len(self.table) else ""
         return f"<p><b>Verdict: {escape(self.headline)}</b></p>{text}{table}"
-
-
-FORMATS: dict[Any, Any] = dict.fromkeys(SHORT_COLUMNS[:4], "{:.5g}".format) | {
-    "location": "{:+.3f}".format,
-    "spread": "{:.3f}".format,
-    "ess_bulk": "{:,.0f}".format,
-    "r_hat": "{:.3f}".format,
-}

@@ -17,7 +17,8 @@ from .draws import as_trace
 type Sampler = str | Callable[[pm.Model, int, int, int], Any]
 
 SAMPLERS = ("nutpie", "pymc", "metropolis", "slice", "advi", "numpyro")
-ADVI_STEPS = 30_000
+# Steps and learning rate: the first stage finds the posterior, and the others settle in it.
+ADVI_STAGES = ((10_000, 0.1), (10_000, 0.005), (10_000, 0.0003))
 
 
 def sampler_name(sampler: Sampler) -> str:
@@ -80,7 +81,9 @@ def cores(chains: int) -> int:
 
 def _advi(chains: int, draws: int, seed: int) -> xr.DataTree:
     """One mean-field fit, whose independent draws are dealt into chains."""
-    fitted = pm.fit(ADVI_STEPS, method="advi", random_seed=seed, progressbar=False)
+    inference = pm.ADVI(random_seed=seed)
+    for steps, rate in ADVI_STAGES:
+        fitted = inference.fit(steps, obj_optimizer=pm.adam(learning_rate=rate), progressbar=False)
     flat = fitted.sample(chains * draws, random_seed=seed)["posterior"].to_dataset()
     rows = xr.DataArray(np.arange(chains * draws).reshape(chains, draws), dims=("chain", "draw"))
     dealt = flat.isel(chain=0, drop=True).drop_vars("draw").rename(draw="row").isel(row=rows)

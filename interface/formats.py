@@ -144,7 +144,8 @@ def _parse_carefully(
                     f"or delete it, quote values that hold {separator!r}, or pass --separator"
                 )
             # The space tells a blank line from a row of empty cells.
-            rows.append(cells or [" "])
+            blank = not cells or (cells == [""] and len(header) > 1)
+            rows.append([" "] if blank else cells)
     except csv.Error as error:
         raise InputError(
             f"Row {first_row + len(rows)} has a stray or unclosed quote ({error}). "

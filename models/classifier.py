@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+from scipy import sparse
 from scipy.special import xlogy
 
 from . import kernels, numeric_parts, words
@@ -22,7 +23,7 @@ from .labels import matching, ordered, places
 from .levels import Categoricals
 from .part import Part, Term
 from .schema import KINDS, TEXT_READINGS, Schema, infer_schema
-from .statistics import Groups, Rows, dense
+from .statistics import Groups, Rows
 from .table import Table
 from .target import Array, Axis
 
@@ -247,7 +248,8 @@ class ClassifierPosterior(Exact):
             encoded = term.encode(rows.table, fitted=True)
             own = encoded.rows
             if encoded.missing is not None and encoded.missing.any():
-                own = np.where(encoded.missing[:, None], np.nan, dense(own))
+                gaps = sparse.csr_array(np.where(encoded.missing, np.nan, 0)[:, None])
+                own = own + gaps @ sparse.csr_array(np.ones((1, own.shape[1])))
             found.append((term.factor, own, groups))
         return found
 

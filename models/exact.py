@@ -216,12 +216,28 @@ class Exact(ABC):
             )
         return pd.concat(tables)
 
+    def _display(self) -> tuple[str, pd.DataFrame]:
+        table = self.summary(most=10)
+        part = f"{len(table)} of {self.size:,} values; " * (len(table) < self.size)
+        return f"{self.title} ({part}95% intervals)", readable(table)
+
     def __repr__(self) -> str:
-        return f"{self.title}\n{self.summary(most=10).to_string(float_format='{:.4g}'.format)}"
+        heading, table = self._display()
+        return f"{heading}\n{table.to_string()}"
 
     def _repr_html_(self) -> str:
-        table = self.summary(most=10).to_html(float_format="{:.4g}".format)
-        return f"<p><b>{escape(self.title)}</b> ({self.size:,} values, 95% intervals)</p>{table}"
+        heading, table = self._display()
+        return f"<p><b>{escape(heading)}</b></p>{table.to_html()}"
+
+
+def readable(table: pd.DataFrame, sd: str = "sd") -> pd.DataFrame:
+    """Numbers as text, each row with enough digits to show a hundredth of its SD."""
+
+    def text(value: float, spread: float) -> str:
+        extra = np.log10(abs(value) / spread) if 0 < spread < abs(value) < np.inf else 0
+        return "-" if np.isnan(value) else f"{value:.{int(min(3.5 + extra, 15))}g}"
+
+    return table.apply(lambda column: [*map(text, column, table[sd])])
 
 
 def posterior_of(candidate: Any) -> Any:

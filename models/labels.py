@@ -54,6 +54,6 @@ def matching(labels: Iterable[Any], expected: Sequence[Any], what: str) -> Array
 
 def coordinate(labels: Sequence[Any]) -> Array:
     """Labels as an array that xarray can index by and netCDF can store."""
-    if all(isinstance(label, int | np.integer) and abs(label) < 2**63 for label in labels):
+    if all(isinstance(label, int | np.integer) and abs(int(label)) < 2**63 for label in labels):
         return np.array(labels)
     return np.array([str(label) for label in labels], dtype=object)

@@ -64,7 +64,8 @@ def infer_schema(table: Table, kinds: Any, *, numeric_only: bool = False) -> Sch
     if width > MAX_COLUMNS:
         raise LimitError(f"{width:,} columns are past the limit of {MAX_COLUMNS:,}; choose fewer")
     codes = _given_kinds(table, kinds)
-    given, left_out, pairs = codes >= 0, {}, {}
+    given, left_out = codes >= 0, {}
+    pairs: dict[Any, list[str]] = {}
     readings = (*KINDS, *TEXT_READINGS.values())
     numeric = np.ones(width, bool)
     if isinstance(table.data, pd.DataFrame):

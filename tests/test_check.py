@@ -301,3 +301,8 @@ def test_verify_goes_on_until_it_can_decide():
     assert result.looks > 1
     assert result.draws > 50
     assert cg.verify(COIN, draws=30, max_draws=50, seed=1).verdict == "inconclusive"
+
+
+def test_draws_that_all_round_to_one_are_inconclusive():
+    posterior = cg.BetaBernoulli(1e8, 1).fit([])
+    assert cg.check({"theta": np.ones(SHAPE)}, posterior).verdict == "inconclusive"

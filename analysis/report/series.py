@@ -49,7 +49,7 @@ def tested_series(result: Result, names: Sequence[str]) -> dict[str, Series]:
     chains: dict[str, list[Array]] = {name: [] for name in names}
     laws = {}
     try:
-        values = aligned(sampled, variables, getattr(result, "names", {}))
+        values = aligned(sampled, variables, result.names)
         for chain in range(result.chains):
             pending = set(names)
             for pivot in result.target.pivots({name: x[chain] for name, x in values.items()}):

@@ -14,7 +14,7 @@ from ..analysis.result import EXIT_STATUS
 from ..cli import FAMILY_MODELS
 from ..model_file import Saved, dumps
 from ..models.errors import listed
-from ..models.exact import checked_seed, require_counts
+from ..models.exact import checked_seed, readable, require_counts
 from .columns import Columns, Fit
 from .fit_classifier import fit_classifier
 from .fit_family import fit_family
@@ -42,7 +42,7 @@ def execute(options: argparse.Namespace) -> int:
     if options.exact_only:
         summary = posterior.summary(most=SHOWN_OF_EACH_VARIABLE)
         say(options, "Exact posterior, with 95% intervals (no MCMC, so no verdict):")
-        say(options, summary.to_string(float_format="{:.5g}".format, na_rep="-"))
+        say(options, readable(summary).to_string())
     else:
         from ..analysis.verify import verify
 
@@ -134,8 +134,8 @@ def _description(
     yield f"\n{posterior.title}"
     if hasattr(posterior, "classes"):
         counts = zip(posterior.classes, posterior.class_counts, strict=True)
-        shown = [f"{name} ({count:,.10g})" for name, count in counts]
-        yield f"  classes: {', '.join(shown[:12])}{' and more' * (len(shown) > 12)}"
+        classes = [f"{name} ({count:,.10g})" for name, count in counts]
+        yield f"  classes: {', '.join(classes[:12])}{' and more' * (len(classes) > 12)}"
     if hasattr(getattr(posterior, "statistics", None), "successes"):
         tallies = zip(
             posterior.groups or ["all"], *vars(posterior.statistics).values(), strict=True
