@@ -6,16 +6,18 @@ A block holds only the prior and the statistics. Its starting points are random 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
+from itertools import accumulate
 from math import prod
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 import pymc as pm
+import pytensor
 
 from ..models.exact import Exact, Factor
 from ..models.family import Family
-from ..models.pymc_model import Scope, declare
+from ..models.pymc_model import Scope
 from ..models.target import Array
 
 # NUTS needs more steps for each draw as a model grows, and nutpie holds its whole warm-up.
@@ -34,31 +36,36 @@ class Piece:
 
 
 class Program:
-    """The PyMC model that serves all blocks of one shape."""
+    """The PyMC model that serves all blocks of one shape.
+
+    Its inputs are slices of one vector, since nutpie takes half a second to compile each `pm.Data`.
+    """
 
     def __init__(self, signature: Signature) -> None:
+        sizes = [prod(v) for _, shapes in signature for _, v in shapes if not isinstance(v, bool)]
         with pm.Model(check_bounds=False) as self.model:
+            packed = pm.Data("inputs", np.ones(sum(sizes)), shape=(sum(sizes),))
+            slices = (
+                packed[end - n : end] for n, end in zip(sizes, accumulate(sizes), strict=True)
+            )
             for number, (family, shapes) in enumerate(signature):
-                inputs = {k: v if isinstance(v, bool) else np.ones(v) for k, v in shapes}
-                declare(family, Scope(f"piece{number}_", f"piece{number}_input"), inputs)
+                given = {
+                    k: v if isinstance(v, bool) else next(slices).reshape(v) for k, v in shapes
+                }
+                family.declare(Scope(f"piece{number}_", f"piece{number}"), SimpleNamespace(**given))
 
     @cached_property
     def shapes(self) -> dict[str, tuple[int, ...]]:
-        """Of each sampled coordinate. A covariance is sampled as a packed triangle."""
-        shapes = {}
-        for variable, value in zip(self.model.free_RVs, self.model.value_vars, strict=True):
-            shape = variable.type.shape
-            packed = value.ndim < variable.ndim
-            shapes[value.name] = (
-                (*shape[:-2], shape[-1] * (shape[-1] + 1) // 2) if packed else shape
-            )
-        return shapes
+        pairs = zip(self.model.value_vars, self.model.free_RVs, strict=True)
+        return {value.name: variable.type.shape for value, variable in pairs}
 
     @cached_property
     def compiled(self) -> Any:
         import nutpie
 
-        compiled = nutpie.compile_pymc_model(self.model, var_names=[], jitter_rvs=set())
+        # Fast maths rounds differently once code is cached, which would change a seed's draws.
+        with pytensor.config.change_flags(numba__fastmath=False):
+            compiled = nutpie.compile_pymc_model(self.model, var_names=[], jitter_rvs=set())
 
         def start(seed: int) -> Array:
             return np.random.default_rng(seed).uniform(-1, 1, compiled.n_dim)
@@ -94,12 +101,8 @@ class Block:
 
     @property
     def data(self) -> dict[str, Array]:
-        return {
-            f"piece{number}_input_{name}": np.asarray(value, dtype=float)
-            for number, piece in enumerate(self.pieces)
-            for name, value in piece.inputs.items()
-            if not isinstance(value, bool)
-        }
+        values = (value for piece in self.pieces for value in piece.inputs.values())
+        return {"inputs": np.concatenate([np.ravel(x) for x in values if not isinstance(x, bool)])}
 
     @property
     def long_tail(self) -> bool:
@@ -110,10 +113,7 @@ class Block:
         return self.program.model
 
     def compiled(self) -> Any:
-        self.model()
-        compiled = self.program.compiled
-        read = {variable.name for variable in compiled.shared_var_keys}
-        return compiled.with_data(**{k: v for k, v in self.data.items() if k in read})
+        return self.program.compiled.with_data(**self.data)
 
     def random_points(self, rng: np.random.Generator, count: int) -> dict[str, Array]:
         points: dict[str, Array] = {}

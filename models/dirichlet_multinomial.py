@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from scipy.special import gammaln
 
@@ -31,10 +32,10 @@ class PolyaUrn:
         counts = split_gaps(rows if sparse.issparse(rows) else sparse.csr_array(rows))[0]
         alpha = self.alpha.reshape(-1, counts.shape[1])
         rising = kernels.rising_factorials(counts.indptr, counts.indices, counts.data, alpha)
+        # Rows have few different lengths, and each length takes a slow function.
+        place, lengths = pd.factorize(counts @ np.ones(counts.shape[1]))
         total = alpha.sum(1)
-        return (
-            rising - gammaln(total + (counts @ np.ones(counts.shape[1]))[:, None]) + gammaln(total)
-        )
+        return rising - (gammaln(total + lengths[:, None]) - gammaln(total))[place]
 
 
 @dataclass(frozen=True, eq=False, repr=False)

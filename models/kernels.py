@@ -81,12 +81,14 @@ def rising_factorials(starts: Array, columns: Array, counts: Array, alpha: Array
             total, product = 0.0, 1.0
             for cell in range(starts[i], starts[i + 1]):
                 base, count = alpha[group, columns[cell]], counts[cell]
-                if count != 1:
-                    total += math.lgamma(base + count) - math.lgamma(base)
-                elif 1e-100 < product < 1e100:
+                if not 1e-100 < product < 1e100:
+                    total, product = total + math.log(product), 1.0
+                if count == 1:
                     product *= base
+                elif count == 2 or count == 3:
+                    product *= base * (base + 1) * (base + 2 if count == 3 else 1)
                 else:
-                    total, product = total + math.log(product), base
+                    total += math.lgamma(base + count) - math.lgamma(base)
             result[i, group] = total + math.log(product)
     return result
 

@@ -44,3 +44,12 @@ def semidefinite_root(matrices: Array) -> Array:
     # What is left of a collinear direction is rounding.
     values = np.where(values > 1e-15 * values.shape[-1], values, 0)
     return np.sqrt(values)[..., None] * vectors.mT * sd[..., None, :]
+
+
+def unpack_root(packed: Any, width: int, xp: Any) -> tuple[Any, Any]:
+    """A Cholesky factor and the log of its diagonal, from its rows with that log in place."""
+    row, column = np.indices((width, width))
+    place = row * (row + 1) // 2 + np.minimum(row, column)
+    log_diagonal = packed[..., np.diag(place).copy()]
+    below = packed[..., place] * np.tri(width, k=-1)
+    return below + xp.exp(log_diagonal)[..., None] * np.eye(width), log_diagonal

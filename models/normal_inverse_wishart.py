@@ -16,7 +16,7 @@ from .errors import InputError, LimitError, UndefinedError, listed
 from .family import Family, check_fields, default, number_table, own_group, per_draw, with_own
 from .gaussian_laws import NORMAL, JointT, anchor, log_t_without
 from .marginals import InverseWishartEntries, student_t
-from .matrices import log_det, positive_definite, solve_vectors, vector
+from .matrices import log_det, positive_definite, solve_vectors, unpack_root, vector
 from .normal_inverse_gamma import DEFAULT_STRENGTH, default_scales
 from .pivots import bartlett_pivots, covariance_root, marginal_pivot, standardised_pivot
 from .statistics import CrossMoments, Groups, Rows, batches, dense, diagonal, outer
@@ -225,13 +225,12 @@ class NormalInverseWishart(Family):
         scatter = statistics.scatter.reshape(-1, self._width, self._width).sum(0) / matrices
         root = np.linalg.cholesky((scatter + self.scale) / max(count.sum() / matrices, self.dof))
         inverse = np.linalg.inv(root)
-        white_scale = inverse @ self.scale @ inverse.T
         return {
             "centre": centre,
             "root": root,
             "unit": weight**-0.5,
             "dof": self.dof,
-            "scale_root": np.linalg.cholesky(np.linalg.inv((white_scale + white_scale.T) / 2)),
+            "scale": inverse @ self.scale @ inverse.T,
             "prior_mean": np.sqrt(weight) * solve_vectors(root, self.mean - centre),
             "prior_sd": np.sqrt(weight / self.strength),
             "count": self._pool(statistics.count, 0),
@@ -245,9 +244,14 @@ class NormalInverseWishart(Family):
         import pymc as pm
         import pytensor.tensor as pt
 
-        where = scope.like("precision_whitened", given.scatter)
-        precision = pm.Wishart(nu=given.dof, scale_chol=given.scale_root, **where)
-        root = pt.linalg.cholesky(precision)
+        # The whitened precision is Wishart. It is written in its Cholesky factor, which compiles
+        # and runs several times faster than pm.Wishart.
+        *batch, width, _ = given.scatter.type.shape
+        packed = pm.Flat(f"{scope.prefix}precision_root", shape=(*batch, width * (width + 1) // 2))
+        root, log_diagonal = unpack_root(packed, width, pt)
+        precision = root @ root.mT
+        powers = given.dof - np.arange(width)
+        scope.prior((powers * log_diagonal).sum() - (given.scale * precision).sum() / 2)
 
         def standardised(means: Any) -> Any:
             return (means[..., None] * cls._spread(root, 2)).sum(-2)
@@ -255,15 +259,12 @@ class NormalInverseWishart(Family):
         where = scope.like("mu_standardised", given.data_mean)
         score = pm.Normal(mu=standardised(given.prior_mean), sigma=given.prior_sd, **where)
         misfit = given.data_precision * (score - standardised(given.data_mean)) ** 2
-        volume = given.count * pt.log(pt.diagonal(root, axis1=-2, axis2=-1)).sum(-1)
+        volume = given.count * log_diagonal.sum(-1)
         scope.likelihood(volume.sum() - (misfit.sum() + (given.scatter * precision).sum()) / 2)
 
     def constrain(self, free: Sequence[Any], given: Any, xp: Any) -> dict[str, Any]:
         packed, score = free
-        # PyMC packs the precision's Cholesky factor by rows, with the log of its diagonal.
-        row, column = np.indices((self._width, self._width))
-        cells = packed[..., row * (row + 1) // 2 + np.minimum(row, column)]
-        factor = cells * (row > column) + xp.exp(cells * (row == column)) * (row == column)
+        factor, _ = unpack_root(packed, self._width, xp)
         root = given.root @ xp.linalg.inv(factor).mT
         mu = given.centre + given.unit * (self._spread(root, 2) @ score[..., None])[..., 0]
         return {"mu": mu, "Sigma": root @ root.mT}
@@ -272,7 +273,7 @@ class NormalInverseWishart(Family):
         width, row = self._width, np.arange(self._width)
         means = np.size(given.data_precision) // np.size(given.count)
         powers = (width + 1 - row) - 2 * (width + 1) - means
-        return per_draw(powers * free[0][..., row * (row + 3) // 2])
+        return per_draw(powers * unpack_root(free[0], width, np)[1])
 
     def declare_rows(self, scope: "Scope", rows: Array, groups: Groups) -> None:
         import pymc as pm

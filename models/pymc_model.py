@@ -10,7 +10,7 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from .exact import Factor
-from .family import Family, as_table
+from .family import as_table
 from .labels import coordinate
 from .statistics import Groups, Rows, dense
 from .target import Array, Axes, shape_of
@@ -65,30 +65,13 @@ class Scope:
         self.observe(law.dist(**own), table[row, column], groups.weights[row])
 
 
-def declare(family: type[Family], scope: Scope, inputs: Mapping[str, Any]) -> tuple[Any, list[Any]]:
-    """Add a fast model to the current one. Returns its inputs as tensors, and its free variables.
-
-    The inputs are `pm.Data`, so a compiled model serves any other data of the same shape.
-    """
-    model = pm.modelcontext(None)
-    given = SimpleNamespace(**inputs)
-    for name, value in inputs.items():
-        if not isinstance(value, bool):
-            data = pm.Data(f"{scope.tag}_{name}", np.array(value, dtype=float))
-            setattr(
-                given, name, pt.specify_shape(data, np.shape(value)) if np.ndim(value) else data
-            )
-    earlier = len(model.free_RVs)
-    family.declare(scope, given)
-    return given, model.free_RVs[earlier:]
-
-
 def fast_model(factors: Sequence[Factor]) -> pm.Model:
     with _empty_model(factors) as model:
         for factor in factors:
             scope = _scope(factor)
-            given, free = declare(type(factor.prior), scope, factor.inputs)
-            coordinates = [_coordinate(model, variable) for variable in free]
+            given, earlier = _as_data(scope, factor.inputs), len(model.free_RVs)
+            factor.prior.declare(scope, given)
+            coordinates = [_coordinate(model, variable) for variable in model.free_RVs[earlier:]]
             for variable, value in factor.prior.constrain(coordinates, given, pt).items():
                 if factor.prefix + variable not in model.named_vars:
                     scope.derived(variable, value)
@@ -101,6 +84,15 @@ def row_model(observations: Iterable[tuple[Factor, Rows, Groups]]) -> pm.Model:
         for factor, rows, groups in observations:
             factor.prior.declare_rows(_scope(factor), dense(rows), groups)
     return model
+
+
+def _as_data(scope: Scope, inputs: Mapping[str, Any]) -> SimpleNamespace:
+    given = dict(inputs)
+    for name, value in inputs.items():
+        if not isinstance(value, bool):
+            data = pm.Data(f"{scope.tag}_{name}", np.array(value, dtype=float))
+            given[name] = pt.specify_shape(data, np.shape(value)) if np.ndim(value) else data
+    return SimpleNamespace(**given)
 
 
 def _scope(factor: Factor) -> Scope:
