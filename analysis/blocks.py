@@ -172,8 +172,9 @@ class Plan:
                     continue
                 length = sum(prod(_batch_shape(factor)) for factor in self.members[number])
                 free[number] = free[number] or [np.empty((len(x), length)) for x in own]
-                for whole, part in zip(free[number], own, strict=True):
-                    whole[:, filled[number] : filled[number] + block.used] = part[:, : block.used]
+                columns = slice(filled[number], filled[number] + block.used)
+                for which, part in enumerate(own):
+                    free[number][which][:, columns] = part[:, : block.used]
                 filled[number] += block.used
         return free
 

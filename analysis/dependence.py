@@ -51,7 +51,9 @@ def _scale_tests(means: Quantities, variances: Quantities) -> Iterator[Tests]:
     total, parts = np.zeros(means.scores.shape[1:]), []
     for start in range(0, len(partner), 256):
         own = slice(start, start + 256)
-        products = (means.scores[own] ** 2 - 1) * variances.scores[partner[own]] / np.sqrt(2)
+        products = (
+            (means.scores[own].astype(float) ** 2 - 1) * variances.scores[partner[own]] / np.sqrt(2)
+        )
         parts.append(_means(products))
         total += products.sum(0)
     mean, effective = map(np.concatenate, zip(*parts, strict=True))
@@ -88,7 +90,8 @@ def _correlation_tests(members: Sequence[Quantities]) -> Tests:
     count, draws = len(series), series[0].size
     stride = int(np.ceil(draws / max(SCREENING_WORK / count**2, LEAST_SCREENING_DRAWS)))
     thinned = np.vstack(
-        [batch.scores.reshape(len(batch.scores), -1)[:, ::stride] for batch in members]
+        [batch.scores.reshape(len(batch.scores), -1)[:, ::stride] for batch in members],
+        dtype="float32",
     )
     partner, strength = np.zeros(count, int), np.zeros(count)
     for start in range(1, count, SCREENING_ROWS):
@@ -97,7 +100,9 @@ def _correlation_tests(members: Sequence[Quantities]) -> Tests:
         products[:, start:] = np.tril(products[:, start:], -1)
         partner[rows], strength[rows] = products.argmax(1), products.max(1)
     suspects = 1 + np.argsort(-strength[1:])[:SUSPECT_PAIRS]
-    mean, effective = _means(np.array([series[i] * series[partner[i]] for i in suspects]))
+    mean, effective = _means(
+        np.array([series[i].astype(float) * series[partner[i]] for i in suspects])
+    )
 
     def fault(place: int) -> str:
         first, second = names[partner[suspects[place]]], names[suspects[place]]
@@ -120,7 +125,11 @@ def chain_tests(quantities: Sequence[Quantities]) -> Iterator[Tests]:
     if not pairs:
         return
     first, second = np.array(pairs).T
-    chosen = [(batch.table.index[0], batch.scores[0]) for batch in quantities if len(batch.scores)]
+    chosen = [
+        (batch.table.index[0], batch.scores[0].astype(float))
+        for batch in quantities
+        if len(batch.scores)
+    ]
     chosen = chosen[: CHAIN_PAIR_SERIES // len(pairs)]
     mean, effective = _means(np.vstack([z[first] * z[second] for _, z in chosen])[:, None])
     # The products of one pair of slow chains can look quicker than either chain is.

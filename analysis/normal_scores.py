@@ -14,7 +14,8 @@ LARGEST_SCORE = 8.0
 # Values within this many rounding steps of an edge of the support count as one value.
 EDGE_STEPS = 30
 GRID_INTERVALS = 64
-MAX_FOURTH_DIFFERENCE = 1e-3
+# This bounds the error of an interpolated score by 2e-4, which only the far tails come near.
+MAX_FOURTH_DIFFERENCE = 8e-3
 
 
 @dataclass(frozen=True)
@@ -104,7 +105,7 @@ def _score(level: Array) -> Array:
 
 def _interpolated(values: Array, law: Any, low: Any, high: Any) -> Array | None:
     """Scores from a grid of exact ones, or None unless the grid shows that a cubic is close."""
-    if values.size < 2_000 or len(values) < 4 * GRID_INTERVALS or np.ndim(low) == values.ndim:
+    if values.size < 2_000 or len(values) < 3 * GRID_INTERVALS or np.ndim(low) == values.ndim:
         return None
     bounded_below, bounded_above = np.isfinite(low).all(), np.isfinite(high).all()
     line = values

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from itertools import pairwise, product
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,8 @@ from .normal_scores import Precision, normal_scores
 BINS = {"lower tail": (-np.inf, -1.96), "upper tail": (1.96, np.inf), "middle": (-0.43, 0.43)}
 BIN_SHARES = {name: float(ndtr(high) - ndtr(low)) for name, (low, high) in BINS.items()}
 VALUES_PER_BATCH = 2**18
+VALUES_PER_PART = 2**22
+LEAST_DRAWS_PER_PART = 250
 BLUR_DRAWS = 16
 # A score that one rounding step moves by more than this says more about the file than the sampler.
 MAX_BLUR = 0.2
@@ -30,7 +33,7 @@ class Quantities:
     pool: str | None
     scaled_by: str | None
     scores: Array
-    """Shape (element, chain, draw)."""
+    """Shape (element, chain, draw). Three digits are plenty, and save much memory."""
     table: pd.DataFrame
 
 
@@ -41,13 +44,12 @@ def measure(target: Target, draws: Values, rng: np.random.Generator) -> list[Qua
     chains, length = next(iter(draws.values())).shape[:2]
     found: list[Quantities] = []
     with np.errstate(all="ignore"):
-        # One chain at a time, so that the pivots need a fraction of the memory of the draws.
-        for chain in range(chains):
-            own = {name: _numeric(values[chain]) for name, values in draws.items()}
+        for chain, part in product(range(chains), _parts(length, draws)):
+            own = {name: _numeric(values[chain, part]) for name, values in draws.items()}
             for number, pivot in enumerate(target.pivots(own)):
-                if chain == 0:
+                if number == len(found):
                     found.append(_empty(pivot, chains, length))
-                _add_chain(found[number], chain, pivot, coarsest, rng)
+                _add(found[number], chain, part, pivot, coarsest, rng)
         blurs = list(_blurs(target, draws, precisions, coarsest))
         # Within a joint law, only 0 / 0 at an edge leaves a pivot undefined.
         most_undefined = 0.5 if target.scope == "joint" else 0.01
@@ -79,6 +81,13 @@ def _numeric(values: Array) -> Array:
     return values if values.dtype.kind in "iu" else values.astype(float, copy=False)
 
 
+def _parts(length: int, draws: Values) -> list[slice]:
+    """Stretches of a chain, so that the pivots need a fraction of the memory of the draws."""
+    wanted = -(-sum(values[0].size for values in draws.values()) // VALUES_PER_PART)
+    count = max(min(wanted, length // LEAST_DRAWS_PER_PART), 1)
+    return [slice(*ends) for ends in pairwise(length * i // count for i in range(count + 1))]
+
+
 def _batches(series: Array) -> Iterator[slice]:
     step = max(VALUES_PER_BATCH // series[0].size, 1)
     return (slice(start, start + step) for start in range(0, len(series), step))
@@ -95,14 +104,23 @@ def _empty(pivot: Pivot, chains: int, length: int) -> Quantities:
     table = pd.DataFrame(
         columns, pd.Index(quantity_names(pivot.name, pivot.labels), name="quantity")
     )
-    scores = np.empty((len(table), chains, length), "float32")
+    scores = np.empty((len(table), chains, length), "float16")
     return Quantities(pivot.name, shape, pivot.pool, pivot.scaled_by, scores, table)
 
 
-def _add_chain(
-    quantities: Quantities, chain: int, pivot: Pivot, precision: Precision, rng: np.random.Generator
+def _add(
+    quantities: Quantities,
+    chain: int,
+    part: slice,
+    pivot: Pivot,
+    precision: Precision,
+    rng: np.random.Generator,
 ) -> None:
-    table, (_, chains, length) = quantities.table, quantities.scores.shape
+    table, length = quantities.table, len(pivot.values)
+    share, earlier = (
+        length / quantities.scores[0].size,
+        chain * quantities.scores.shape[2] + part.start,
+    )
     scored = normal_scores(pivot.values, pivot.law, precision, rng)
     values, scores = pivot.values.reshape(length, -1), scored.scores.reshape(length, -1)
     if scored.outside.any():
@@ -114,17 +132,17 @@ def _add_chain(
     undefined = np.isnan(scores)
     if undefined.any():
         scores[undefined] = rng.standard_normal(undefined.sum())
-        table["undefined"] += undefined.mean(0) / chains
-    quantities.scores[:, chain] = scores.T
+        table["undefined"] += undefined.mean(0) * share
+    quantities.scores[:, chain, part] = scores.T
     if np.ndim(scored.mass):
         mass = scored.mass.reshape(length, -1)
         table["first_mass"] = mass[0]
         if hasattr(pivot.law, "pdf"):
-            table["lumped"] += (mass > 0.25).mean(0) / chains
+            table["lumped"] += (mass > 0.25).mean(0) * share
     mean = values.mean(0)
     shift = mean - table["sampled_mean"].to_numpy()
-    table["scatter"] += length * (values.var(0) + shift**2 * chain / (chain + 1))
-    table["sampled_mean"] += shift / (chain + 1)
+    table["scatter"] += length * (values.var(0) + shift**2 * earlier / (earlier + length))
+    table["sampled_mean"] += shift * length / (earlier + length)
 
 
 def _blurs(

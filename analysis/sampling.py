@@ -125,7 +125,11 @@ def _sample_blocks(
             yield {name: x.reshape(chains * draws, *x.shape[2:]) for name, x in values.items()}
 
     with bar, np.errstate(over="ignore"):
-        flat = plan.constrain(plan.gather(coordinates()))
+        free = plan.gather(coordinates())
+        flat = plan.constrain(free)
+        # nutpie keeps its callers' frames alive, and they would keep these large arrays.
+        for arrays in free:
+            arrays.clear()
     values = {name: x.reshape(chains, draws, *x.shape[1:]) for name, x in flat.items()}
     dataset, recorded = posterior.dataset(values), statistics[0]
     if len(statistics) > 1:

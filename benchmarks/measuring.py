@@ -41,7 +41,7 @@ def process(*arguments: Any, **environment: str) -> tuple[float, float, int]:
         command, capture_output=True, text=True, env=os.environ | environment, check=True
     )
     seconds, kilobytes, status = done.stdout.split()
-    if int(status) not in (0, 2):
+    if int(status) not in (0, 2, 4):
         print(done.stderr[-2000:], file=sys.stderr)
     return float(seconds), int(kilobytes) * 1024 / 1e9, int(status)
 

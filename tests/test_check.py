@@ -267,7 +267,9 @@ def test_diagnostics_equal_arviz(chains, draws):
 def test_interpolated_scores_equal_exact_ones(law):
     values = law.rvs((1000, 3), random_state=0)
     scores = normal_scores(values, law, Precision(), np.random.default_rng(0)).scores
-    assert_allclose(scores, special.ndtri(law.cdf(values)), atol=3e-5)
+    errors = abs(scores - special.ndtri(law.cdf(values)))
+    assert errors.max() < 2e-4
+    assert errors.mean() < 1e-5
 
 
 def coin_model(a):

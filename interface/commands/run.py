@@ -98,8 +98,9 @@ def execute(options: argparse.Namespace) -> int:
 
 
 def write_trace(trace: Any, path: Path) -> None:
-    """HDF5 can crash on a full disk, so it writes to memory, and Python writes the file."""
-    path.write_bytes(trace.to_netcdf(engine="h5netcdf"))
+    """Through a Python file, since HDF5's own error on a full disk can crash the process."""
+    with path.open("w+b") as file:
+        trace.to_netcdf(file, engine="h5netcdf")
 
 
 def _family_readings(fit: Fit) -> list[str]:
