@@ -159,7 +159,9 @@ def _mixing(table: pd.DataFrame, values: Values, target: Target) -> pd.DataFrame
         for name, array in values.items():
             labels = quantity_names(name, element_labels(target.variables[name]))
             own = pd.DataFrame(convergence(by_element(array)), labels)
-            still = (array == array[:1, :1]).all((0, 1)).ravel() & (array.dtype.kind == "f")
+            still = (array == array[:1, :1]).all((0, 1)).ravel()
+            # Some elements of a discrete variable may rightly keep one value, but hardly all.
+            still &= array.dtype.kind == "f" or still.all()
             parts.append(own.assign(ess_bulk=np.where(still, 1, own["ess_bulk"])))
     return pd.concat(parts)
 

@@ -8,7 +8,8 @@ import numpy as np
 
 from ..models.errors import InputError, listed
 from ..models.exact import Exact
-from ..models.target import Array, Values
+from ..models.target import Array, Axes, Axis, Values
+from .draws import aligned
 from .result import Finding, Result
 
 POINTS = 6
@@ -53,8 +54,19 @@ def compare_user_density(model: Any, posterior: Any, names: Mapping[str, str]) -
         )
     log_density = remove_value_transforms(model).compile_logp(mode="FAST_COMPILE")
     values = posterior.random(np.random.default_rng(0), POINTS)
-    points = ({own: values[name][i] for own, name in wanted.items()} for i in range(POINTS))
+    theirs = {name: _model_axes(model, own) for own, name in wanted.items()}
+    ordered = aligned(posterior.dataset({k: x[None] for k, x in values.items()}), theirs, {})
+    points = ({own: ordered[name][0, i] for own, name in wanted.items()} for i in range(POINTS))
     return _gap(np.array([log_density(point) for point in points]), posterior, values)
+
+
+def _model_axes(model: Any, name: str) -> Axes:
+    shape = model[name].shape.eval(mode="FAST_COMPILE")
+    dims = model.named_vars_to_dims.get(name) or [None] * len(shape)
+    return tuple(
+        Axis(dim or f"{name}_dim_{number}", model.coords.get(dim) or range(length))
+        for number, (dim, length) in enumerate(zip(dims, shape, strict=True))
+    )
 
 
 def _gap(model: Array, posterior: Exact, values: Values) -> DensityGap:

@@ -82,18 +82,16 @@ def _array(
     axes = [list(dict.fromkeys(labels)) for labels in zip(*cells, strict=False)]
     if len({len(labels) for labels in cells}) > 1 or math.prod(map(len, axes)) != len(cells):
         raise InputError(f"the columns of {name!r} do not fill an array: {listed(cells.values())}")
-    coords = {}
-    for number, labels in enumerate(axes):
-        positions = [[str(i + first) for i in range(len(labels))] for first in (0, 1)]
-        counted = [numbers for numbers in positions if set(numbers) == set(labels)]
-        axes[number] = counted[0] if counted else labels
-        if not counted:
-            coords[f"{name}_dim_{number}"] = labels
+    # Stan's theta.1 is a position. A number in brackets may be a position or a label.
+    dotted = "[" not in str(next(iter(cells.values())))
+    own = [f"{name}_{'dim' if dotted else 'index'}_{number}" for number in range(len(axes))]
+    axes = [sorted(labels, key=int) if dotted else labels for labels in axes]
+    coords = {} if dotted else dict(zip(own, axes, strict=True))
     sizes = tuple(map(len, axes))
     order = [
         cells[tuple(axis[i] for axis, i in zip(axes, at, strict=True))] for at in np.ndindex(sizes)
     ]
-    dims = ["chain", "draw", *(f"{name}_dim_{number}" for number in range(len(axes)))]
+    dims = ["chain", "draw", *own]
     columns = frame[order]
     # pandas' nullable numbers would become objects.
     numeric = all(map(pd.api.types.is_numeric_dtype, columns.dtypes))

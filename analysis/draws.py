@@ -146,6 +146,11 @@ def _align(name: str, values: xr.DataArray, axes: Axes) -> Array:
         if given is None or given == wanted:
             continue
         if _same(given, axis):
+            if "_index_" in dim and given == _positions(given):
+                raise mismatch(
+                    "has numbers that could be labels or positions; order its columns as the "
+                    "labels are"
+                )
             array = array.take(places(wanted, given), axis=2 + number)
         elif (positions := _positions(given)) and (
             "0" in positions or _is_made_up(dim) or _counts_from_zero(wanted)
@@ -167,7 +172,7 @@ def _positions(labels: list[str]) -> list[str] | None:
 
 
 def _is_made_up(dim: str) -> bool:
-    return re.search(r"_dim_\d+$", dim) is not None
+    return re.search(r"_(dim|index)_\d+$", dim) is not None
 
 
 def _counts_from_zero(labels: list[str]) -> bool:
@@ -179,7 +184,9 @@ def _labels(values: xr.DataArray, dim: str) -> list[str] | None:
     if dim not in values.coords:
         return None
     labels = _texts(list(values[dim].to_index()))
-    return None if _is_made_up(dim) and _counts_from_zero(labels) else labels
+    return (
+        None if _is_made_up(dim) and "_index_" not in dim and _counts_from_zero(labels) else labels
+    )
 
 
 def _same(labels: list[str] | None, axis: Axis) -> bool:

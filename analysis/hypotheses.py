@@ -137,7 +137,8 @@ def single_tests(table: pd.DataFrame, draws: int) -> Iterator[Tests]:
     slowest = np.minimum(column["ess_location"], column["ess_spread"])
     for region, exact in BIN_SHARES.items():
         effective = SHAPE_DISCOUNT * trusted(np.minimum(column[f"ess {region}"], slowest), draws)
-        yield _share_tests(names, region, column[region], exact, effective)
+        places = [f"in the {region}"] * len(names)
+        yield _share_tests("shape", names, places, column[region], exact + 0 * location, effective)
 
     # A union bound, which holds however the draws depend on each other.
     largest = column["largest"]
@@ -152,17 +153,32 @@ def single_tests(table: pd.DataFrame, draws: int) -> Iterator[Tests]:
     )
 
 
+def value_tests(table: pd.DataFrame, draws: int) -> Iterator[Tests]:
+    """How often a discrete quantity takes its middle value."""
+    if "value" in table:
+        table = table.dropna(subset="value")
+        places = [f"at {value:g}" for value in table["value"]]
+        share, mass = table["value share"].to_numpy(), table["value mass"].to_numpy()
+        effective = trusted(table["ess_location"], draws)
+        yield _share_tests("location", list(table.index), places, share, mass, effective)
+
+
 def _share_tests(
-    names: Sequence[str], region: str, share: Array, exact: float, effective: Array
+    kind: str,
+    names: Sequence[str],
+    places: Sequence[str],
+    share: Array,
+    exact: Array,
+    effective: Array,
 ) -> Tests:
-    divergence = rel_entr(share, exact) + rel_entr(1 - share, 1 - exact)
+    divergence = rel_entr(share, exact) + rel_entr(1 - share, np.maximum(1 - exact, 0))
     deviate = np.sqrt(2 * effective * np.maximum(divergence, 0))
     return Tests(
-        "shape",
+        kind,
         names,
         deviate,
         two_sided(deviate, effective),
-        lambda i: f"{names[i]} has {share[i]:.1%} of its draws in the {region}, not {exact:.1%}",
+        lambda i: f"{names[i]} has {share[i]:.1%} of its draws {places[i]}, not {exact[i]:.1%}",
     )
 
 

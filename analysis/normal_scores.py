@@ -1,6 +1,6 @@
 """Send draws through their exact distribution function to standard normal scores."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -25,6 +25,8 @@ class Precision:
     relative: float = 2.0**-53
     digits: int | None = None
     tiny: float = 1e-100
+    absolute: float = 0.0
+    """The step of a fixed number of decimals."""
 
     @classmethod
     def of(cls, values: Array) -> "Precision":
@@ -38,11 +40,13 @@ class Precision:
         whole = ((sample % 1 == 0) & (abs(sample) < 1e5)).all()
         if whole and (values.dtype.kind != "f" or values.min() < values.max()):
             return cls(relative=0)
+        fixed = (places for places in range(6, 13) if (sample.round(places) == sample).all())
+        absolute = 10.0 ** -next(fixed, np.inf)
         for digits in range(6, 13):
             rounded = cls(10.0 ** (1 - digits), digits)
             steps = sample / rounded.step(sample)
             if (abs(steps - steps.round()) < 1e-3).all():
-                return rounded
+                return replace(rounded, absolute=absolute)
         return cls(2.0**-24, tiny=1e-36) if (sample.astype("float32") == sample).all() else cls()
 
     def step(self, values: Any) -> Array:
@@ -50,7 +54,8 @@ class Precision:
         if self.digits is None:
             return abs(values) * self.relative
         with np.errstate(divide="ignore"):
-            return 10.0 ** (np.ceil(np.log10(abs(values))) - self.digits)
+            significant = 10.0 ** (np.ceil(np.log10(abs(values))) - self.digits)
+        return np.maximum(significant, self.absolute)
 
     def edge(self, bound: Any, inwards: int) -> Array:
         """Where the zone ends in which draws cannot be told from a bound of the support."""
@@ -78,7 +83,8 @@ def normal_scores(
         centre, sd = _normal_parameters(*law.args, **law.kwds)
         scores = np.clip((values - centre) / sd, -LARGEST_SCORE, LARGEST_SCORE)
         return Scored(scores, np.zeros(values.shape, bool))
-    if hasattr(law, "pmf") and ((mass := law.pmf(values)).any() or not hasattr(law, "pdf")):
+    if is_discrete(law, values):
+        mass = law.pmf(values)
         level = law.cdf(values) - mass * rng.random(values.shape)
         return Scored(_score(level), mass == 0, mass)
 
@@ -95,8 +101,13 @@ def normal_scores(
     return Scored(_score(level), outside, mass)
 
 
+def is_discrete(law: Any, values: Array) -> bool:
+    """scipy's newer laws all have both a pdf and a pmf."""
+    return hasattr(law, "pmf") and (not hasattr(law, "pdf") or bool(law.pmf(values[:1]).any()))
+
+
 def _normal_parameters(loc: Any = 0, scale: Any = 1) -> tuple[Any, Any]:
-    return loc, scale
+    return np.asarray(loc), np.asarray(scale)
 
 
 def _score(level: Array) -> Array:

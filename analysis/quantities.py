@@ -1,7 +1,7 @@
 """Everything that the check measures about each tested quantity, before any judgement."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from itertools import pairwise, product
 from typing import Any
 
@@ -12,7 +12,8 @@ from scipy.special import ndtr
 from ..models.exact import quantity_names
 from ..models.target import Array, OutsideSupport, Pivot, Target, Values
 from .diagnostics import ess, rank_diagnostics
-from .normal_scores import Precision, normal_scores
+from .discrete import measure_discrete
+from .normal_scores import Precision, is_discrete, normal_scores
 
 BINS = {"lower tail": (-np.inf, -1.96), "upper tail": (1.96, np.inf), "middle": (-0.43, 0.43)}
 BIN_SHARES = {name: float(ndtr(high) - ndtr(low)) for name, (low, high) in BINS.items()}
@@ -35,12 +36,14 @@ class Quantities:
     scores: Array
     """Shape (element, chain, draw). Three digits are plenty, and save much memory."""
     table: pd.DataFrame
+    discrete_law: Any = None
+    discrete_values: list[Array] = field(default_factory=list)
 
 
 def measure(target: Target, draws: Values, rng: np.random.Generator) -> list[Quantities]:
     """Draws are (chain, draw, ...). Raises `OutsideSupport` for any that the target rules out."""
     precisions = {name: Precision.of(values) for name, values in draws.items()}
-    coarsest = max(precisions.values(), key=lambda precision: precision.relative)
+    coarse = any(precision.relative > 1e-15 for precision in precisions.values())
     chains, length = next(iter(draws.values())).shape[:2]
     found: list[Quantities] = []
     with np.errstate(all="ignore"):
@@ -49,20 +52,43 @@ def measure(target: Target, draws: Values, rng: np.random.Generator) -> list[Qua
             for number, pivot in enumerate(target.pivots(own)):
                 if number == len(found):
                     found.append(_empty(pivot, chains, length))
-                _add(found[number], chain, part, pivot, coarsest, rng)
-        blurs = list(_blurs(target, draws, precisions, coarsest))
+                _add(found[number], chain, part, pivot, _precision(pivot, precisions), rng)
+        blurs = list(_blurs(target, draws, precisions))
         # Within a joint law, only 0 / 0 at an edge leaves a pivot undefined.
         most_undefined = 0.5 if target.scope == "joint" else 0.01
         for quantities, blur in zip(found, blurs, strict=True):
             table = quantities.table
-            lumped = (table.pop("lumped") > 0.5) & (coarsest.relative > 1e-15)
-            table["blurred"] = (
-                (blur > MAX_BLUR) | lumped | (table.pop("undefined") > most_undefined)
-            )
+            lumped = table.pop("lumped")
+            undefined = table.pop("undefined") > most_undefined
+            table["blurred"] = (blur > MAX_BLUR) | ((lumped > 0.5) & coarse) | undefined
             table["sampled_sd"] = np.sqrt(table.pop("scatter") / (chains * length))
             raw = _marginal_draws(quantities, draws) if table["marginal"].iloc[0] else None
-            quantities.table = table.assign(**_summaries(quantities.scores, raw))
+            table = table.assign(**_summaries(quantities.scores, raw))
+            quantities.table = _without_random_noise(quantities, table, lumped > 0)
     return found
+
+
+def _precision(pivot: Pivot, precisions: Mapping[str, Precision]) -> Precision:
+    """A variable's own or, for a function of several, the coarsest."""
+    if pivot.name in precisions:
+        return precisions[pivot.name]
+    coarsest = max(precisions.values(), key=lambda precision: precision.relative)
+    own = precisions.get(pivot.name.split(" ")[0], Precision())
+    # A ratio of single-precision numbers underflows long before they do.
+    tiny = 1e-14 if coarsest.tiny > Precision().tiny else coarsest.tiny
+    return replace(coarsest, absolute=own.absolute, tiny=tiny)
+
+
+def _without_random_noise(quantities: Quantities, table: pd.DataFrame, lumped: Any) -> pd.DataFrame:
+    """Random scores look independent even where the draws are not, so the draws cap each ESS."""
+    most = np.where(lumped, table["ess_bulk"], np.inf)
+    if quantities.discrete_law is not None:
+        values = np.concatenate(quantities.discrete_values).T.reshape(quantities.scores.shape)
+        found = measure_discrete(values, quantities.discrete_law, quantities.shape)
+        most = np.minimum(found.pop("most ess"), table["ess_bulk"])
+        table = table.assign(**found, ess_bulk=most)
+    capped = {name: np.minimum(table[name], most) for name in ("ess_location", "ess_spread")}
+    return table.assign(**capped)
 
 
 def convergence(series: Array) -> dict[str, Array]:
@@ -139,15 +165,16 @@ def _add(
         table["first_mass"] = mass[0]
         if hasattr(pivot.law, "pdf"):
             table["lumped"] += (mass > 0.25).mean(0) * share
+    if is_discrete(pivot.law, pivot.values):
+        quantities.discrete_law = pivot.law
+        quantities.discrete_values.append(values)
     mean = values.mean(0)
     shift = mean - table["sampled_mean"].to_numpy()
     table["scatter"] += length * (values.var(0) + shift**2 * earlier / (earlier + length))
     table["sampled_mean"] += shift * length / (earlier + length)
 
 
-def _blurs(
-    target: Target, draws: Values, precisions: Mapping[str, Precision], coarsest: Precision
-) -> Iterator[Array]:
+def _blurs(target: Target, draws: Values, precisions: Mapping[str, Precision]) -> Iterator[Array]:
     """How far each score moves when every stored number moves by one rounding step."""
     few = {name: _numeric(values[0, -BLUR_DRAWS:]) for name, values in draws.items()}
     rng = np.random.default_rng(0)
@@ -159,7 +186,8 @@ def _blurs(
     }
 
     def scores(pivot: Pivot) -> Array:
-        return normal_scores(pivot.values, pivot.law, coarsest, np.random.default_rng(0)).scores
+        precision = _precision(pivot, precisions)
+        return normal_scores(pivot.values, pivot.law, precision, np.random.default_rng(0)).scores
 
     before = [scores(pivot) for pivot in target.pivots(few)]
     try:

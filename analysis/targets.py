@@ -68,7 +68,10 @@ def _axes(name: str, law: Any, draws: xr.DataArray) -> Axes:
         raise InputError(
             f"the law of {name!r} must be univariate and have a cdf, as in scipy.stats"
         )
-    shape = np.shape(law.cdf(0.5))
+    try:
+        shape = np.shape(law.cdf(0.5))
+    except TypeError as error:
+        raise InputError(f"the law of {name!r} needs its parameters, as in beta(5, 3)") from error
     if shape and shape != draws.shape[2:]:
         raise InputError(
             f"the law of {name!r} has shape {shape}, but each draw of it has shape "

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ..models.errors import InputError, listed
-from . import dependence, hypotheses
+from . import dependence, discrete, hypotheses
 from .hypotheses import Tests, critical, trusted
 from .quantities import Quantities
 from .result import Finding
@@ -73,6 +73,7 @@ def run_tests(quantities: Sequence[Quantities], alpha: float) -> dict[str, Any]:
     quantities = [_sharp(batch) for batch in quantities if not batch.table["blurred"].all()]
     singles = list(hypotheses.single_tests(table[sharp], draws))
     tests = [*singles, *hypotheses.pooled_tests(quantities)]
+    tests += hypotheses.value_tests(table[sharp], draws)
     dependence.standardise(quantities)
     for more in (dependence.scale_tests, dependence.correlation_tests, dependence.chain_tests):
         tests += more(quantities)
@@ -147,6 +148,8 @@ def doubts(
             f"{bulk.idxmin()} has only {bulk.min():.0f} effective draws, of {LEAST_ESS} needed"
         )
         found.append(Doubt(description, 1.5 * LEAST_ESS / bulk.min()))
+    for name in discrete.unsettled(table, draws, standards.spread_tolerance):
+        found.append(Doubt(f"{name} takes its rare values too often or too seldom to pass yet", 4))
     found += _unexcluded(table, draws, standards)
     if divergent > MOST_DIVERGENT_SHARE:
         found.append(

@@ -76,6 +76,7 @@ class Column:
             self._refuse(cells, rows, pc.invert(pc.or_(yes, no)), "is not yes or no")
             return pd.arrays.BooleanArray(_numpy(yes), _numpy(cells.is_null()))
         if not self.inferred:
+            yes, no = _among(words, YES | {"t"}), _among(words, NO | {"f"})
             cells = pc.if_else(yes, "1", pc.if_else(no, "0", cells))
         return self._written_numbers(cells, rows)
 

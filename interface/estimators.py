@@ -1,5 +1,6 @@
 """The two classifiers, with scikit-learn's conventions. The mathematics is in `models`."""
 
+import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Self
@@ -45,7 +46,13 @@ class _GenerativeClassifier(ClassifierMixin, BaseEstimator):
         known = None if classes is None else ordered(map(plain, classes))
         if not self.__sklearn_is_fitted__():
             rows = Labelled.of(X, self._labels(y), sample_weight, known)
-            return self._keep(ClassifierPosterior.of(rows, **self._structure()))
+            self._keep(ClassifierPosterior.of(rows, **self._structure()))
+            if dropped := self._fitted.schema.left_out:
+                advice = "; name a column in kinds= to keep it"
+                warnings.warn(
+                    f"judging by the first batch, {dropped} stay out{advice}", stacklevel=2
+                )
+            return self
         if known is not None and known != list(self._fitted.classes):
             raise InputError(
                 f"classes={known} is not the same as on the last call: {self._fitted.classes}"

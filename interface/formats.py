@@ -34,6 +34,7 @@ class Source:
     decimal: str | None
     separator: str | None = None
     typed: bool = False  # the format has its own gaps, and no empty or totals rows
+    coded: tuple[str, ...] = ()  # columns of numbers that the file itself calls categories
 
 
 def open_text(
@@ -144,7 +145,7 @@ def _parse_carefully(
                     f"or delete it, quote values that hold {separator!r}, or pass --separator"
                 )
             # The space tells a blank line from a row of empty cells.
-            blank = not cells or (cells == [""] and len(header) > 1)
+            blank = cells in ([], [""]) and len(header) > 1
             rows.append([" "] if blank else cells)
     except csv.Error as error:
         raise InputError(
@@ -197,7 +198,14 @@ def open_workbook(path: Path, decimal: str | None) -> Source:
 def open_parquet(path: Path, decimal: str | None) -> Source:
     import pyarrow.parquet as parquet
 
-    stored = parquet.read_schema(path).names
+    schema = parquet.read_schema(path)
+    stored, described = schema.names, (schema.pandas_metadata or {}).get("columns", ())
+    categories = (own["field_name"] for own in described if own["pandas_type"] == "categorical")
+    coded = (
+        name
+        for name in categories
+        if name in stored and "string" not in str(schema.field(name).type)
+    )
 
     def blocks(positions: list[int]) -> Blocks:
         # Without these options, a whole row group or more is held in memory.
@@ -209,7 +217,9 @@ def open_parquet(path: Path, decimal: str | None) -> Source:
                 table = pa.table([batch[name] for name in wanted], [*map(str, positions)])
                 yield table, done / file.metadata.num_rows
 
-    return Source([name.strip() for name in stored], 1, blocks, [], decimal, typed=True)
+    return Source(
+        [name.strip() for name in stored], 1, blocks, [], decimal, typed=True, coded=tuple(coded)
+    )
 
 
 def _block(rows: Iterable[list[str]], width: int) -> pa.Table:

@@ -34,7 +34,9 @@ class Saved:
 
 def save(model: Any, path: Any) -> Path:
     """Write a fitted classifier or a posterior as JSON."""
-    saved = Saved(posterior_of(model), getattr(model, "prediction", "bayes"))
+    saved = Saved(
+        posterior_of(model), getattr(model, "prediction", "bayes"), getattr(model, "source", {})
+    )
     return write_text(_file(path), dumps(saved))
 
 
@@ -42,7 +44,7 @@ def load(path: Any) -> Any:
     """The fitted classifier or the posterior in a model file, or in a folder's model.json."""
     saved = read(path)
     if isinstance(saved.posterior, Posterior):
-        return saved.posterior
+        return replace(saved.posterior, source=saved.source)
     from .estimators import estimator_of
 
     return estimator_of(saved.posterior, saved.prediction)

@@ -7,7 +7,7 @@ import pandas as pd
 
 from .models.classifier import ClassifierPosterior, Labelled, fit_in_pieces
 from .models.errors import InputError
-from .models.schema import Schema, infer_schema
+from .models.schema import Schema
 
 MERGE_WIDTH = 8
 SCHEMA_ROWS = 100_000
@@ -31,12 +31,12 @@ def fit(x: Any, y: Any, weights: Any, *, kinds: Any, covariance: str | None) -> 
         first.append(dask.compute(*piece))
         if sum(len(own[0]) for own in first) >= SCHEMA_ROWS:
             break
-    start = _labelled(*(pd.concat(part) for part in zip(*first, strict=True))).table
-    if not len(start):
+    start = _labelled(*(pd.concat(part) for part in zip(*first, strict=True)))
+    if not len(start.table):
         raise InputError("the first partitions have no row with a label")
 
     def fit_all(kinds: Any) -> ClassifierPosterior:
-        schema = infer_schema(start, kinds, numeric_only=covariance is not None)
+        schema = start.schema(kinds, covariance)
         shared = dask.delayed(schema, traverse=False)
         level = [dask.delayed(_fit_piece)(shared, covariance, *piece) for piece in pieces]
         while len(level) > 1:

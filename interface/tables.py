@@ -67,6 +67,7 @@ class Table:
         self._positions = layout.name_positions(source.header)
         self.columns = list(self._positions)
         self.notes = list(source.notes)
+        self.coded = [name.strip() for name in source.coded]
 
     def find(self, name: str) -> str:
         """The column that a name means, allowing for letter case, spaces and underscores."""
@@ -101,7 +102,7 @@ class Table:
         `labels` are class or group columns, `strings` must be text and `numbers` numeric; the
         rest are inferred. `known` gives the levels that a column's spellings are matched to.
         A column in `strings` keeps its letter case; if it is a label too, only blanks are missing.
-        `keep_empty` keeps rows of empty cells within the table, though not blank lines.
+        `keep_empty` keeps rows of empty cells, though not blank lines.
         """
         names = self.columns if columns is None else list(dict.fromkeys(map(self.find, columns)))
         levels = {}
@@ -149,9 +150,7 @@ class Table:
                 row += len(block)
                 if not self._source.typed and len(blank := _empty_rows(block)):
                     if keep_empty:
-                        lines = block[0].take(blank).is_valid().to_numpy()
-                        last = np.delete(np.arange(len(block)), blank).max(initial=-1)
-                        blank = blank[lines | (blank > last)]
+                        blank = blank[block[0].take(blank).is_valid().to_numpy()]
                     empty += len(blank)
                     kept = np.delete(np.arange(len(block)), blank)
                     block, rows = block.take(kept), rows[kept]

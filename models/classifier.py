@@ -19,10 +19,10 @@ from .errors import InputError, KindError, LimitError, UndefinedError, listed, r
 from .exact import Exact, Factor
 from .family import Family, Observations, hyperparameter
 from .labelled import Labelled
-from .labels import matching, ordered, places
+from .labels import matching, ordered, places, respelled
 from .levels import Categoricals
 from .part import Part, Term
-from .schema import KINDS, TEXT_READINGS, Schema, infer_schema
+from .schema import KINDS, TEXT_READINGS, Schema
 from .statistics import Groups, Rows
 from .table import Table
 from .target import Array, Axis
@@ -92,7 +92,7 @@ class ClassifierPosterior(Exact):
                 raise InputError(
                     "there are no rows with a label and a weight above zero to fit (0 samples)"
                 )
-            schema = infer_schema(rows.table, kinds, numeric_only=covariance is not None)
+            schema = rows.schema(kinds, covariance)
         table, empty = rows.table.aligned(schema.names), empty_parts(schema, covariance)
         width = len(schema.names) ** (2 if covariance in ("full", "shared") else 1)
         if len(rows.classes) * width > MAX_STATISTICS:
@@ -117,8 +117,9 @@ class ClassifierPosterior(Exact):
         )
         if not same or self.covariance != other.covariance:
             raise InputError("only fits of the same model, columns and kinds= can be merged")
-        classes = ordered([*self.classes, *other.classes])
-        ours, theirs = places(classes, self.classes), places(classes, other.classes)
+        others = respelled(other.classes, self.classes)
+        classes = ordered([*self.classes, *others])
+        ours, theirs = places(classes, self.classes), places(classes, others)
         return replace(
             self,
             classes=classes,

@@ -99,8 +99,8 @@ def decide(
     rejected = np.zeros(least.shape, bool)
     if reject_cost is not None:
         reject_cost = hyperparameter(reject_cost, "reject_cost", positive=False)
-        if reject_cost < min(loss.min(), 0):
-            raise InputError(f"reject_cost must not be negative; got {reject_cost:g}")
+        if np.ndim(reject_cost) or reject_cost < min(loss.min(), 0):
+            raise InputError(f"reject_cost must be one number, not negative; got {reject_cost}")
         rejected, least = np.asarray(least > reject_cost), np.minimum(least, reject_cost)
     wrong = 1 - np.take_along_axis(proba, choice[..., None], -1)[..., 0]
     labels = list(range(count)) if classes is None else [plain(label) for label in classes]

@@ -66,9 +66,10 @@ class Dirichlet(Family):
     axis_name = "level"
 
     def __post_init__(self) -> None:
-        if isinstance(self.alpha, Mapping):
-            values = hyperparameter(list(self.alpha.values()), "each alpha", positive=True)
-            by_level = dict(zip(map(plain, self.alpha), values.tolist(), strict=True))
+        if hasattr(self.alpha, "keys"):
+            alpha = dict(self.alpha)
+            values = hyperparameter(list(alpha.values()), "each alpha", positive=True)
+            by_level = dict(zip(map(plain, alpha), values.tolist(), strict=True))
             object.__setattr__(self, "alpha", by_level)
         else:
             check_fields(self, positive=("alpha",))

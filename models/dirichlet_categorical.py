@@ -13,7 +13,7 @@ import numpy as np
 from .dirichlet import Dirichlet, Multinomial, indicators
 from .errors import InputError, listed
 from .family import own_group, with_own
-from .labels import factorise, ordered, places
+from .labels import factorise, ordered, places, respelled
 from .statistics import Rows
 from .target import Array
 
@@ -28,6 +28,7 @@ class DirichletCategorical(Dirichlet):
 
     def read(self, x: Any, y: Any, labels: Sequence[Any] | None) -> tuple[Rows, list[Any]]:
         codes, found = factorise(x, "observations")
+        found = respelled(found, self.levels or labels or ())
         levels = self.levels or ordered([*(labels or ()), *found])
         if self.levels is None and np.ndim(self.alpha):
             levels = list(range(len(self.alpha)))

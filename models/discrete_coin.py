@@ -90,7 +90,9 @@ class DiscreteCoin(CoinFamily):
         # A file may hold 1/3 as 0.333333.
         points, theta = self._law.points, values["theta"]
         nearest = points[abs(theta[..., None] - points).argmin(-1)]
-        return super().pivots({"theta": np.where(np.isclose(theta, nearest), nearest, theta)}, axes)
+        return super().pivots(
+            {"theta": np.where(abs(theta - nearest) < 2e-6, nearest, theta)}, axes
+        )
 
     def predictive(self) -> Bernoulli:
         return Bernoulli(self._law.mean(), self._law.masses @ (1 - self._law.points))

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self
 import numpy as np
 import pandas as pd
 
-from .errors import InputError
+from .errors import InputError, listed
 from .statistics import Groups, Rows, Statistics
 from .target import Array, Axes, Axis, Pivot, Values
 
@@ -43,6 +43,8 @@ class Family(ABC):
     elementwise: ClassVar[bool] = True
     """The fast model is a batch of independent elements, which can be sampled in any blocks."""
     discrete: ClassVar[bool] = False
+    label_orders: ClassVar[tuple[list[str], ...]] = ()
+    """The labels of any hyperparameters that came as pandas objects."""
 
     def fit(self, x: Any, y: Any = None, *, weights: Any = None, by: Any = None) -> "Posterior":
         """The posterior given `x`. `weights` are frequencies; `by` gives each row's group."""
@@ -76,6 +78,16 @@ class Family(ABC):
         if rows.ndim > 1:
             raise InputError(f"{type(self).__name__} fits one column; got shape {rows.shape}")
         return np.atleast_1d(rows), None
+
+    def require_order(self, labels: Any) -> None:
+        """Hyperparameters go by position, so their labels must not say otherwise."""
+        for own in self.label_orders:
+            wanted = list(map(str, labels))
+            if own != wanted and own != list(map(str, range(len(own)))):
+                raise InputError(
+                    f"the prior is labelled {listed(own)}, but the data have {listed(wanted)}; "
+                    "give it in the data's order"
+                )
 
     def require_fittable(self, rows: Rows, labels: Any) -> None:  # noqa: B027
         """Refuse rows that can be predicted but have no conjugate update."""
@@ -205,6 +217,9 @@ def check_fields(family: Family, *, positive: Sequence[str] = (), real: Sequence
     """Store each named hyperparameter as a float or float array, refusing what cannot be one."""
     for name in (*positive, *real):
         value = getattr(family, name)
+        if isinstance(value, pd.Series | pd.DataFrame):
+            orders = (*family.label_orders, *(list(map(str, axis)) for axis in value.axes))
+            object.__setattr__(family, "label_orders", orders)
         if value is not None:
             checked = hyperparameter(value, f"{type(family).__name__}'s {name}", name in positive)
             object.__setattr__(family, name, checked)

@@ -7,7 +7,8 @@ from typing import Any, Self
 import numpy as np
 
 from .errors import InputError, LimitError, listed
-from .labels import factorise, places
+from .labels import factorise, places, respelled
+from .schema import Schema, infer_schema
 from .statistics import Groups, frequencies
 from .table import Table
 
@@ -37,6 +38,7 @@ class Labelled:
             present, index = np.unique(index[kept], return_inverse=True)
             table, weights, found = table.rows(kept), weights[kept], [found[i] for i in present]
         if classes is not None:
+            found = respelled(found, classes)
             if unknown := [label for label in found if label not in classes]:
                 raise InputError(f"y has {listed(unknown)}, but the classes are {listed(classes)}")
             index, found = places(found, classes)[index], list(classes)
@@ -46,3 +48,9 @@ class Labelled:
                 "target use LinearRegression (--model regression)"
             )
         return cls(table, Groups(index, weights, len(found)), found, unlabelled)
+
+    def schema(self, kinds: Any, covariance: str | None, *, chosen: bool = False) -> Schema:
+        copies = max(float(np.mean(self.groups.weights)), 1)
+        return infer_schema(
+            self.table, kinds, numeric_only=covariance is not None, chosen=chosen, copies=copies
+        )

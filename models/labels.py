@@ -43,6 +43,18 @@ def places(labels: Iterable[Any], among: Sequence[Any]) -> Array:
     return np.array([place.get(label, -1) for label in labels], dtype=np.intp)
 
 
+def respelled(labels: Iterable[Any], known: Iterable[Any]) -> list[Any]:
+    """Each label as it is already known. A file may give as "1" what a DataFrame gives as 1."""
+
+    def spelling(label: Any) -> str:
+        text = str(label)
+        return text.lower() if text.lower() in ("true", "false") else text
+
+    spellings = {spelling(label): label for label in known}
+    own = set(spellings.values())
+    return [x if x in own else spellings.get(spelling(x), x) for x in labels]
+
+
 def matching(labels: Iterable[Any], expected: Sequence[Any], what: str) -> Array:
     """The order that turns `labels` into `expected`. They are compared as text."""
     given = [str(plain(label)) for label in labels]

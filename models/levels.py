@@ -15,7 +15,7 @@ from .family import Family
 from .labels import places
 from .part import Encoded, Part, Term
 from .statistics import Groups
-from .table import Table, distinct_texts
+from .table import Table, distinct_texts, parse_numbers
 from .target import Array, Axis
 
 MAX_LEVELS = 100_000
@@ -51,7 +51,7 @@ class Categoricals(Part):
         columns, unseen = [np.full(len(table), -1)], {}
         for place, numbers in self._numbers.items():
             codes, found = distinct_texts(table.column(self.positions[place]))
-            columns.append(np.array([numbers.get(level, -1) for level in found] + [-1])[codes])
+            columns.append(np.array([*_numbered(found, numbers), -1])[codes])
             if count := int(((codes >= 0) & (columns[-1] < 0)).sum()):
                 unseen[self.columns[place]] = count
         return Encoded(indicators(np.column_stack(columns), len(self.levels or ())), unseen)
@@ -81,3 +81,19 @@ class Categoricals(Part):
     def used_columns(self, terms: Sequence[Term]) -> Array:
         used = {place for term in terms for place, _ in term.part.levels or ()}
         return np.isin(np.arange(len(self.positions)), list(used))
+
+
+def _numbered(levels: list[str], numbers: Mapping[str, int]) -> list[int]:
+    """pandas reads a file's 04 as 4 and its TRUE as True, which are still the same levels."""
+    if all(level in numbers for level in levels):
+        return [numbers[level] for level in levels]
+
+    def values(texts: list[str]) -> list[Any]:
+        truths = [text.lower() if text.lower() in ("true", "false") else text for text in texts]
+        return [t if np.isnan(x) else x for t, x in zip(truths, parse_numbers(texts), strict=True)]
+
+    by_value = dict(zip(values(list(numbers)), numbers.values(), strict=True))
+    if len(by_value) < len(numbers):
+        by_value = {}
+    pairs = zip(levels, values(levels), strict=True)
+    return [numbers.get(level, by_value.get(value, -1)) for level, value in pairs]

@@ -91,6 +91,7 @@ class Part:
         if not isinstance(prior, self.families):
             wanted = " or ".join(family.__name__ for family in self.families)
             raise InputError(f"the prior for {where!r} must be a {wanted}; got {prior!r}")
+        prior.require_order(self.columns)
         return prior
 
     def priors(self, priors: Mapping[Any, Family]) -> tuple[Family | None, dict[int, Family]]:

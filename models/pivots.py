@@ -42,8 +42,9 @@ def stick_fractions(name: str, shares: Array) -> Array:
     if (abs(totals - 1) > ROUNDING_SLACK).any():
         worst = totals.flat[abs(totals - 1).argmax()]
         raise OutsideSupport(f"{name} must sum to 1, but a draw sums to {worst:.6g}")
-    with np.errstate(invalid="ignore", divide="ignore"):
-        return shares[..., :-1] / (shares[..., :-1] + later_totals(shares))
+    left = shares[..., :-1] + later_totals(shares)
+    # Single precision has lost the ratio of shares this small.
+    return shares[..., :-1] / np.where(left > 1e-30, left, np.nan)
 
 
 def covariance_root(name: str, matrices: Array) -> Array:

@@ -1,7 +1,7 @@
 """One family fitted to observations, in one group or several."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -12,7 +12,7 @@ from .contrast import Contrast, contrast
 from .errors import InputError, listed
 from .exact import Exact, Factor
 from .family import Family, own_group
-from .labels import factorise, ordered, places, plain
+from .labels import factorise, ordered, places, plain, respelled
 from .statistics import Groups, Rows, Statistics, frequencies
 from .target import Array, Axis
 
@@ -26,6 +26,8 @@ class Posterior(Exact):
     groups: Sequence[Any] | None = None
     labels: Sequence[Any] | None = None
     """The levels or columns, for a family that has them."""
+    source: Mapping[str, Any] = field(default_factory=dict)
+    """How the command line read its file, which a loaded posterior keeps for the next save."""
 
     @classmethod
     def of(
@@ -35,6 +37,7 @@ class Posterior(Exact):
             raise InputError(f"{type(family).__name__} takes no y; give groups as by=")
         rows, labels = family.read(x, y, labels)
         family.require_fittable(rows, labels)
+        family.require_order(labels or ())
         index, groups = _group_codes(by, rows.shape[0])
         members = Groups(index, frequencies(weights, len(index)), len(groups or [None]))
         posterior = cls(family, family.statistics(rows, members), groups, labels)
@@ -54,7 +57,8 @@ class Posterior(Exact):
             raise InputError("either all observations have groups (by=), or none has")
         groups, labels = self.groups, self.labels
         if groups is not None and other.groups is not None:
-            groups = ordered([*groups, *other.groups])
+            other = replace(other, groups=respelled(other.groups, groups))
+            groups = ordered([*groups, *(other.groups or ())])
         if labels is not None and other.labels is not None and labels != other.labels:
             if self.family.axis_name != "level":
                 raise InputError(f"the columns differ: {listed(labels)} and {listed(other.labels)}")
@@ -72,7 +76,7 @@ class Posterior(Exact):
 
     @cached_property
     def factors(self) -> list[Factor]:
-        statistics, batch = self.statistics.map(lambda field: field[0]), ()
+        statistics, batch = self.statistics.map(lambda array: array[0]), ()
         if self.groups is not None:
             statistics, batch = self.statistics, (Axis("group", self.groups),)  # type: ignore[assignment]
         own = None if self.labels is None else Axis(self.family.axis_name, self.labels)

@@ -54,8 +54,13 @@ class Schema:
         return {name: kind_of.get(reading, reading) for name, reading in self.readings.items()}
 
 
-def infer_schema(table: Table, kinds: Any, *, numeric_only: bool = False) -> Schema:
-    """`kinds` is None, one kind, or {column: kind}. What it leaves open is inferred."""
+def infer_schema(
+    table: Table, kinds: Any, *, numeric_only: bool = False, chosen: bool = False, copies: float = 1
+) -> Schema:
+    """`kinds` is None, one kind, or {column: kind}. What it leaves open is inferred.
+
+    A column that the user has `chosen` is never left out. `copies` is the mean weight of a row.
+    """
     width = len(table.names)
     if width == 0:
         raise InputError(
@@ -72,15 +77,22 @@ def infer_schema(table: Table, kinds: Any, *, numeric_only: bool = False) -> Sch
         numeric = np.array([dtype.kind in "biuf" for dtype in table.data.dtypes])
         for position in np.flatnonzero(~numeric).tolist():
             name, kind = table.names[position], KINDS[codes[position]] if given[position] else None
-            reading, pair = _read_words(table.column(position), name, kind)
+            reading, pair = _read_words(table.column(position), name, kind, copies)
             if reading in readings:
                 codes[position] = readings.index(reading)
                 pairs |= {name: pair} if pair else {}
             elif reading == "numbers":
                 numeric[position] = True
+            elif chosen:
+                raise InputError(
+                    f"{name!r} looks like {reading}; leave it out, or use it with --kind "
+                    f"{name}=categorical"
+                )
             else:
                 left_out[name] = reading
-        for position in np.flatnonzero(numeric & ~given).tolist() if table.named else ():
+        for position in (
+            np.flatnonzero(numeric & ~given).tolist() if table.named and not chosen else ()
+        ):
             if reason := _numeric_non_feature(table, position):
                 left_out[table.names[position]], numeric[position] = reason, False
     unknown = np.flatnonzero(numeric & ~given)
@@ -113,12 +125,17 @@ def _is_binary(values: Array) -> Array:
 
 
 def _numeric_kinds(table: Table, positions: Array) -> Array:
-    """Zeros and ones are bernoulli; a sparse matrix holds counts; all else is gaussian."""
+    """Zeros and ones are bernoulli; other sparse columns are counts; all else is gaussian."""
     kinds = np.full(len(positions), KINDS.index("gaussian"))
     if sparse.issparse(table.data):
-        values = table.numbers(positions).data
-        if not (values < 0).any():
-            kinds[:] = KINDS.index("bernoulli" if _is_binary(values).all() else "multinomial")
+        rows = table.numbers(positions)
+        binary = np.bincount(rows.indices[~_is_binary(rows.data)], minlength=len(kinds)) == 0
+        full = np.bincount(rows.indices, minlength=len(kinds)) >= rows.shape[0] / 2
+        # One-hot columns beside measurements, as a ColumnTransformer gives them, are no counts.
+        if (binary | full).all() or (rows.data < 0).any():
+            kinds[binary] = KINDS.index("bernoulli")
+        else:
+            kinds[:] = KINDS.index("multinomial")
         return kinds
     # The first rows rule most columns out, which saves a pass over a long table.
     binary = np.flatnonzero(_is_binary(table.rows(slice(64)).numbers(positions)).all(0))
@@ -141,12 +158,14 @@ def _numeric_non_feature(table: Table, position: int) -> str | None:
         return "dates"
     if len(first) == LEAST_ROWS_FOR_IDENTIFIER and column.dtype.kind != "b":
         counts_up = (np.diff(first.to_numpy(float, na_value=np.nan)) == 1).all()
-        if counts_up and (column.diff().iloc[1:] == 1).all():
+        if counts_up and first[0] in (0, 1) and (column.diff().iloc[1:] == 1).all():
             return "a row number"
     return None
 
 
-def _read_words(column: pd.Series, name: Any, kind: str | None) -> tuple[str, list[str] | None]:
+def _read_words(
+    column: pd.Series, name: Any, kind: str | None, copies: float
+) -> tuple[str, list[str] | None]:
     """A reading, "numbers", or the reason to leave a column out; and a bernoulli column's words."""
     if kind in ("categorical", "gaussian", "poisson"):
         return kind, None
@@ -185,10 +204,18 @@ def _read_words(column: pd.Series, name: Any, kind: str | None) -> tuple[str, li
         return "dates", None
     if declared and len(levels) < filled:
         return "categorical", None
+    # With few rows, even real levels seldom repeat.
+    distinct = len(levels) / (filled * copies)
+    most_differ = (
+        distinct > (0.5 if filled >= 200 else 0.9 if filled >= 20 else 0.99) and filled >= 10
+    )
+    capitals = np.mean(
+        [word.lstrip("(\"'")[:1].isupper() for text in sample for word in text.split()]
+    )
+    if most_differ and words <= 5 and (capitals > 0.8 or "name" in str(name).lower()):
+        return "an identifier", None
     if (words >= 2.5 and len(levels) > filled / 2) or (words >= 3 and len(levels) > 100):
         return "word presence", None
-    all_differ = filled >= 10 and len(levels) == filled
-    most_differ = filled >= LEAST_ROWS_FOR_IDENTIFIER and len(levels) > max(0.5 * filled, 15)
-    if all_differ or most_differ or IDENTIFIER_NAME.search(str(name)):
-        return "an identifier", None
-    return "categorical", None
+    return "an identifier" if most_differ or IDENTIFIER_NAME.search(
+        str(name)
+    ) else "categorical", None

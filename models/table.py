@@ -182,7 +182,7 @@ def parse_numbers(texts: Sequence[str]) -> Array:
 
 
 def _has_names(names: Sequence[Any]) -> bool:
-    return not isinstance(names, range) and any(isinstance(name, str) for name in names)
+    return not isinstance(names, range) and any(name != place for place, name in enumerate(names))
 
 
 def _array(x: Any) -> Array:

@@ -326,3 +326,30 @@ def test_comparison_prefers_correlations_on_iris(iris):
 def test_bad_input_names_its_cause(model, change, message, penguins):
     with pytest.raises(cg.InputError, match=message):
         model.fit(change(penguins[0]), penguins[1])
+
+
+def test_one_hot_columns_beside_measurements_are_not_counts(penguins):
+    x, y = penguins
+    table = pd.concat([pd.get_dummies(x["island"]), x["body_mass_g"]], axis=1).to_numpy(float)
+    assert list(cg.NaiveBayes().fit(sparse.csr_array(table), y).kinds_.values()) == [
+        *["bernoulli"] * 3,
+        "gaussian",
+    ]
+
+
+def test_names_are_identifiers_but_years_and_counted_levels_are_not():
+    x = pd.DataFrame(
+        {
+            "passenger": [f"Person, Mr Number{i}" for i in range(40)],
+            "year": 1950 + np.arange(40),
+            "storm": [f"s{i % 38}" for i in range(40)],
+        }
+    )
+    assert list(cg.NaiveBayes().fit(x, np.arange(40) % 2).kinds_) == ["year"]
+    assert "storm" in cg.NaiveBayes().fit(x, np.arange(40) % 2, np.full(40, 9)).kinds_
+
+
+def test_whole_numbers_are_column_names_too(iris):
+    x = iris[0].set_axis([2019, 2020, 2021, 2022], axis=1)
+    model = cg.NaiveBayes().fit(x, iris[1])
+    assert_allclose(model.predict_proba(x.iloc[:, ::-1]), model.predict_proba(x))

@@ -334,3 +334,35 @@ def test_the_installed_command_beside_a_users_models_py(tmp_path):
             ).returncode
             == 0
         )
+
+
+def test_a_model_from_a_file_meets_what_pandas_reads_from_it(cli):
+    rows = [f"{i % 2 * 8 + 2},0{4 + i % 3},{'TF'[i % 5 < 2]}" for i in range(30)]
+    written("cars.csv", "\n".join(["y,code,flag", *rows, ""]))
+    cli("run", "cars.csv", "--target", "y", *QUICK)
+    table, model = pd.read_csv("cars.csv"), cg.load("out")
+    written("loss.csv", ",2,10\n2,0,1\n10,5,0\n")
+    printed = cli("predict", "out", "cars.csv", "--loss", "loss.csv").table
+    assert_allclose(printed[["p_2", "p_10"]], model.predict_proba(table))
+    assert model.partial_fit(table, table["y"].astype(str)).classes_.tolist() == [2, 10]
+
+
+def test_predict_keeps_every_row_of_gaps(cli, monkeypatch):
+    monkeypatch.setattr("conjugauge.formats.BLOCK_BYTES", 20)
+    cli("run", PENGUINS, "--target", "species", "--features", "year", *QUICK)
+    for gap in ('""', ""):
+        assert (
+            len(cli("predict", "out", written("new.csv", "year\n" + f"2008\n{gap}\n" * 50)).table)
+            == 100
+        )
+
+
+def test_parquet_categories_and_a_resaved_regression(cli, iris):
+    x = iris[0].assign(batch=pd.Categorical(np.arange(150) % 3 * 2))
+    x.to_parquet("iris.parquet")
+    cli("run", "iris.parquet", "--target", "petal_width_cm", "--model", "regression", *QUICK)
+    assert "batch=4" in cg.load("out").labels
+    cg.save(cg.load("out"), "again.json")
+    assert cli("predict", "again.json", "iris.parquet").table.equals(
+        cli("predict", "out", "iris.parquet").table
+    )

@@ -25,7 +25,7 @@ def runnable(page):
     return [block for block in blocks if block[0] == "python" or page.name == "tutorial.md"]
 
 
-@pytest.mark.parametrize("page", filter(runnable, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*filter(runnable, PAGES)], ids=lambda page: page.name)
 def test_the_code_runs(page, tmp_path, monkeypatch):
     for folder in ("data", "tests/fixtures"):
         shutil.copytree(ROOT / folder, tmp_path / folder)

@@ -164,3 +164,25 @@ def test_closed_forms_import_no_pymc():
         "in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("family", "value"),
+    [
+        (cg.BetaBernoulli(0.001, 0.001), 1),
+        (cg.BetaBernoulli(0.01, 0.01), 0),
+        (cg.GammaPoisson(0.001, 0.001), 0),
+    ],
+)
+def test_equal_groups_are_even_where_their_values_round_to_an_edge(family, value):
+    found = family.fit([value] * 10, by=list("aaaaabbbbb")).contrast("a", "b")
+    assert found.probability == approx(0.5, abs=1e-4)
+
+
+def test_a_labelled_prior_in_another_order_is_refused():
+    x = pd.DataFrame({"u": [1.0, 2, 4], "v": [3.0, 1, 2]})
+    assert cg.NormalInverseWishart(x.mean(), 1, 4, x.cov()).fit(x)["mu"].mean() == approx(
+        [7 / 3, 2]
+    )
+    with pytest.raises(cg.InputError, match="data's order"):
+        cg.NormalInverseWishart(x.mean()[::-1], 1, 4, 1).fit(x)

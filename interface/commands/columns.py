@@ -62,6 +62,7 @@ class Columns:
             table.find(k): v.lower()
             for k, v in assignments(options.kind, "--kind", "COLUMN=KIND").items()
         }
+        kinds = dict.fromkeys(table.coded, "categorical") | kinds
         for name, kind in kinds.items():
             require_choice(f"the kind of {name!r}", kind, KINDS)
         if not features and uses_features:

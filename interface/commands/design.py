@@ -33,7 +33,7 @@ class Design:
                     name: kind for name, kind in columns.kinds.items() if name in columns.features
                 }
                 schema = (
-                    infer_schema(Table.of(frame[columns.features]), kinds)
+                    infer_schema(Table.of(frame[columns.features]), kinds, chosen=columns.chosen)
                     if columns.features
                     else None
                 )

@@ -1,18 +1,20 @@
 """Fit a classifier to a file, chunk by chunk."""
 
 import argparse
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from ..cli import CLASSIFIERS
 from ..models.classifier import ClassifierPosterior, Labelled, fit_in_pieces
 from ..models.errors import InputError
 from ..models.leave_one_out import compare
-from ..models.schema import Schema, infer_schema
+from ..models.schema import Schema
 from ..models.table import parse_numbers
 from .columns import Columns, Fit
 from .priors import with_priors
@@ -71,7 +73,20 @@ def _fit(columns: Columns, covariance: str | None, kinds: Mapping[str, str]) -> 
             unlabelled += rows.unlabelled
     if posterior is None:
         raise InputError(f"no row has a label in {columns.target!r} and a weight above 0")
-    return replace(posterior, unlabelled=posterior.unlabelled + unlabelled)
+    posterior = replace(posterior, unlabelled=posterior.unlabelled + unlabelled)
+    return _with_whole_numbers(posterior)
+
+
+def _with_whole_numbers(posterior: ClassifierPosterior) -> ClassifierPosterior:
+    """Classes such as 1 and 2 are numbers, as pandas reads them. 007 stays text."""
+    if not all(re.fullmatch(r"0|-?[1-9][0-9]{0,14}", label) for label in posterior.classes):
+        return posterior
+    numbers = [int(label) for label in posterior.classes]
+    order = np.argsort(numbers)
+    parts = [replace(part, statistics=part.statistics.take(order)) for part in posterior.parts]
+    return replace(
+        posterior, classes=sorted(numbers), class_counts=posterior.class_counts[order], parts=parts
+    )
 
 
 def _require_classes(y: pd.Series, columns: Columns) -> None:
@@ -91,7 +106,7 @@ def _schema(
     rows: Labelled, kinds: Mapping[str, str], covariance: str | None, columns: Columns
 ) -> Schema:
     """A Gaussian model leaves words out, unless the user listed those columns."""
-    schema = infer_schema(rows.table, kinds, numeric_only=covariance is not None)
+    schema = rows.schema(kinds, covariance, chosen=columns.chosen)
     if covariance is None or columns.chosen:
         return schema
     words = {name: "not numbers" for name, kind in schema.kinds.items() if kind != "gaussian"}

@@ -17,37 +17,9 @@ from .columns import Columns, Fit
 from .design import Design
 from .priors import family_from
 
-SUCCESS_WORDS = (
-    "1",
-    "yes",
-    "y",
-    "true",
-    "t",
-    "success",
-    "pass",
-    "passed",
-    "positive",
-    "pos",
-    "heads",
-    "h",
-    "win",
-    "won",
-)
-FAILURE_WORDS = (
-    "0",
-    "no",
-    "n",
-    "false",
-    "f",
-    "failure",
-    "fail",
-    "failed",
-    "negative",
-    "neg",
-    "tails",
-    "loss",
-    "lost",
-)
+SUCCESS_WORDS = ("1", "yes", "true", "success", "pass", "passed", "positive", "heads", "win", "won")
+FAILURE_WORDS = ("0", "no", "false", "failure", "fail", "failed", "negative", "tails", "lost")
+LETTER_PAIRS = {"ny": "y", "ft": "t", "ht": "h", "negpos": "pos"}
 GROUP_SEPARATOR = ", "
 MOST_CONTRASTS = 30
 
@@ -133,14 +105,13 @@ def _success(columns: Columns, wanted: str | None) -> str:
     if len(levels) > 2:
         raise InputError(
             f"{columns.target!r} has {len(levels):,} levels ({listed(levels)}), not two; name "
-            "one with "
-            "--success, or use --model dirichlet-categorical"
+            "one with --success, or use --model dirichlet-categorical"
         )
-    for word in SUCCESS_WORDS:
-        if word in lowered and (
-            len(word) > 1 or word == "1" or set(lowered) - {word} <= {*FAILURE_WORDS, "t"}
-        ):
-            return lowered["h"] if set(lowered) == {"h", "t"} else lowered[word]
+    # A lone letter says nothing, since F may be female and T a treatment.
+    paired = LETTER_PAIRS.get("".join(sorted(lowered)))
+    for word in [paired] if paired else SUCCESS_WORDS:
+        if word in lowered:
+            return lowered[word]
     others = [level for level in levels if level.lower() not in FAILURE_WORDS]
     return others[0] if others else f"not {levels[0]}" if levels else ""
 

@@ -151,10 +151,13 @@ def _read_loss(path: str, classes: Sequence[Any]) -> pd.DataFrame:
             engine="python",
             dtype=str,
             keep_default_na=False,
-            index_col=0,
             encoding="utf-8-sig",
         )
-        loss = loss.rename(index=str.strip, columns=str.strip).drop(index="", errors="ignore")
+        loss = (
+            loss.set_index(loss.columns[0])
+            .rename(index=str.strip, columns=str.strip)
+            .drop(index="", errors="ignore")
+        )
         return loss.map(
             lambda cell: (
                 float(cell.replace(",", ".")) if not re.search(r",\d{3}\b", cell) else float(cell)
@@ -164,8 +167,8 @@ def _read_loss(path: str, classes: Sequence[Any]) -> pd.DataFrame:
         cause = error.strerror if isinstance(error, OSError) else error
         raise InputError(
             f"cannot read the loss {path} ({cause}); it is a UTF-8 CSV of plain numbers, with "
-            "the classes "
-            f"{listed(classes)} down its first column (true) and across its header (decided)"
+            f"the classes {listed(classes)} down its first column (true) and across its header "
+            "(decided)"
         ) from error
 
 

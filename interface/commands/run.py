@@ -129,6 +129,8 @@ def _description(
     yield from (fill(note, 100, initial_indent="  ", subsequent_indent="    ") for note in notes)
     yield from _grouped(fit.readings)
     yield from _grouped(fit.left_out, "left out as ")
+    if set(fit.left_out.values()) - {"constant or empty", "not numbers"}:
+        yield "  To use a column that was left out, pass --kind COLUMN=KIND."
     if fit.comparison is not None:
         yield "\nLeave-one-out log p(class | features, the other rows), with the priors held fixed:"
         yield fit.comparison.to_string(float_format="{:.3f}".format)
