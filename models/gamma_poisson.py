@@ -14,6 +14,7 @@ from scipy import sparse
 from scipy.special import gammaln
 
 from . import kernels
+from .beta_bernoulli import LONG_TAIL_SHAPE
 from .errors import UndefinedError
 from .family import (
     Family,
@@ -170,6 +171,7 @@ class GammaPoisson(Family):
             "count": count,
             "total": total,
             "unit": unit,
+            "long_tail": bool(np.any((self.shape < LONG_TAIL_SHAPE) & (total < 1))),
         }
 
     @staticmethod
@@ -177,6 +179,14 @@ class GammaPoisson(Family):
         import pymc as pm
         import pytensor.tensor as pt
 
+        if given.long_tail:
+            # The log of a rate with a tiny shape has a long tail, which the sinh pulls in.
+            coordinate = pm.Flat(**scope.like("rate_coordinate", given.count))
+            log_scaled = pt.sinh(coordinate)
+            rate = given.unit * pt.exp(log_scaled)
+            scope.prior(given.shape * log_scaled - given.rate * rate + pt.log(pt.cosh(coordinate)))
+            scope.likelihood(given.total * log_scaled - given.count * rate)
+            return
         scaled = pm.Gamma(
             alpha=given.shape,
             beta=given.rate * given.unit,
@@ -185,10 +195,11 @@ class GammaPoisson(Family):
         scope.likelihood(given.total * pt.log(scaled) - given.count * given.unit * (scaled - 1))
 
     def constrain(self, free: Sequence[Any], given: Any, xp: Any) -> dict[str, Any]:
-        return {"rate": given.unit * xp.exp(free[0])}
+        return {"rate": given.unit * xp.exp(xp.sinh(free[0]) if given.long_tail else free[0])}
 
     def log_jacobian(self, free: Sequence[Array], given: Any) -> Array:
-        return per_draw(free[0])
+        [u] = free
+        return per_draw(np.sinh(u) + np.log(np.cosh(u)) if given.long_tail else u)
 
     def declare_rows(self, scope: "Scope", rows: Array, groups: Groups) -> None:
         import pymc as pm

@@ -1,6 +1,7 @@
 import numpy as np
 import pymc as pm
 import pytest
+from densities import assert_three_densities_match
 
 import conjugauge as cg
 from conjugauge.testing import assert_agrees
@@ -38,6 +39,7 @@ def test_many_parameters_are_sampled_in_blocks():
     [
         cg.BetaBernoulli().fit([1, 0], weights=[3e11, 7e11]),
         cg.GammaPoisson(1, 1).fit([0, 1], weights=[1e9, 3]),
+        cg.GammaPoisson(0.01, 0.01).fit([0, 0]),
         cg.NormalInverseGamma(1e9, 1, 1, 1).fit(1e9 + np.arange(-2, 3)),
         cg.NormalInverseGamma(0, 500, 1, 1).fit([80.0, 81, 83]),
         cg.NormalInverseGamma().fit([1e-9, 3e-9, 4e-9], weights=[1e7, 1e7, 1e7]),
@@ -67,3 +69,8 @@ def test_bad_options_and_oversized_jobs_are_refused():
         cg.sample(COIN, draws=10**9)
     with pytest.raises(cg.LimitError, match="diagonal"):
         cg.verify(cg.NormalInverseWishart(0, 1, 400, 1).fit(np.eye(330)))
+
+
+@pytest.mark.parametrize("family", [cg.BetaBernoulli(0.1, 0.1), cg.GammaPoisson(0.1, 0.1)])
+def test_coordinates_for_long_tails_keep_the_density(family):
+    assert_three_densities_match(family.fit([0, 0]), [0, 0])
