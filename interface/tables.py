@@ -165,9 +165,13 @@ class Table:
                 bar.update(int(1000 * share) - bar.n)
         if not tables:
             raise InputError("The file has a header, but no rows of data")
-        if empty:
-            self._note(f"Skipped {empty:,} empty row{'s' * (empty > 1)}.")
         raw, rows = pa.concat_tables(tables), np.concatenate(numbers)
+        if keep_empty and not self._source.typed and raw.num_columns > 2:
+            # Spreadsheets pad a table with empty rows. Only in a narrow one are those likely gaps.
+            end = np.delete(np.arange(len(raw)), _empty_rows(raw)).max(initial=0) + 1
+            raw, rows, empty = raw[:end], rows[:end], empty + len(raw) - end
+        if empty:
+            self._note(f"Skipped {empty:,} empty row{'s' * int(empty > 1)}.")
         if not self._source.typed and (footer := _footer(raw, rows)):
             self._note(f"Skipped row {rows[-1]} ({footer!r}), a total or a note below the table.")
             raw, rows = raw[:-1], rows[:-1]

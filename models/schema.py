@@ -18,7 +18,9 @@ KINDS = ("bernoulli", "categorical", "gaussian", "poisson", "multinomial")
 TEXT_READINGS = {"bernoulli": "word presence", "multinomial": "word counts"}
 MAX_COLUMNS = 2_000_000
 LEAST_ROWS_FOR_IDENTIFIER = 20
+MOST_LEVELS_WITH_UNITS = 12
 
+MEASURE = re.compile(r"[-+]?\d+(?:[.,]\d+)? ?([^\d\s]{1,8})")
 IDENTIFIER_NAME = re.compile(
     r"(?i:(^|[\W_])(id|uuid|guid)$|^id[\W_]|^(row_?(name|number|no)s?|unnamed: 0)$)|[a-z](Id|ID)$"
 )
@@ -200,6 +202,16 @@ def _read_words(
                 "the kind categorical"
             )
         return kind, sorted(levels)
+    units = [found[1] for level in sample if (found := MEASURE.fullmatch(level))]
+    if (
+        len(units) > max(MOST_LEVELS_WITH_UNITS, 0.8 * len(sample))
+        and len(set(units)) <= 3
+        and not declared
+    ):
+        raise InputError(
+            f"column {name!r} has numbers with units, such as {levels[0]!r}; remove the units, or "
+            "name its kind as categorical in kinds= (--kind)"
+        )
     if np.mean([bool(DATE.fullmatch(level)) for level in sample]) >= 0.8:
         return "dates", None
     if declared and len(levels) < filled:

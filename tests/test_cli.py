@@ -262,6 +262,7 @@ def test_labels_stay_text_everywhere(cli):
         ("x,y\n1,\n2,\n", [], "no row has a label"),
         ("x,y\n1,a\ninf,b\n3,b\n", [], "inf in row 3"),
         ("x,y\n" + "1.5,a\n2.5,b\n" * 9 + "2.O,b\n", [], "20"),
+        ("x,y\n" + "".join(f"{i}.5 kg,{i % 2}\n" for i in range(30)), [], "with units"),
         ("x,y\n1,a\n2,b\n", ["--prior", "bad.toml"], "shape must be a positive"),
         ("x,y\n1,a\n2,b\n", ["--prior", "absent.toml"], "prior file"),
         ("x,y\n1,a\n2,b\n", ["--kind", "x=normal"], "'gaussian'"),
@@ -355,6 +356,12 @@ def test_predict_keeps_every_row_of_gaps(cli, monkeypatch):
             len(cli("predict", "out", written("new.csv", "year\n" + f"2008\n{gap}\n" * 50)).table)
             == 100
         )
+
+
+def test_predict_skips_a_spreadsheets_padding(cli):
+    cli("run", PENGUINS, "--target", "species", "--features", "year", *QUICK)
+    padded = written("new.csv", "a,b,year\n1,2,2008\n,,\n3,4,2009\n,,\n,,\n")
+    assert len(cli("predict", "out", padded).table) == 3
 
 
 def test_parquet_categories_and_a_resaved_regression(cli, iris):
