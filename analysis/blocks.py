@@ -13,12 +13,12 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
-import pytensor
 
 from ..models.exact import Exact, Factor
 from ..models.family import Family
 from ..models.pymc_model import Scope
 from ..models.target import Array
+from .samplers import repeatable
 
 # NUTS needs more steps for each draw as a model grows, and nutpie holds its whole warm-up.
 BLOCK_WIDTH = 256
@@ -63,8 +63,7 @@ class Program:
     def compiled(self) -> Any:
         import nutpie
 
-        # Fast maths rounds differently once code is cached, which would change a seed's draws.
-        with pytensor.config.change_flags(numba__fastmath=False):
+        with repeatable():
             compiled = nutpie.compile_pymc_model(self.model, var_names=[], jitter_rvs=set())
 
         def start(seed: int) -> Array:
@@ -105,6 +104,10 @@ class Block:
         return {"inputs": np.concatenate([np.ravel(x) for x in values if not isinstance(x, bool)])}
 
     @property
+    def discrete(self) -> bool:
+        return self.pieces[0].family.discrete
+
+    @property
     def long_tail(self) -> bool:
         return any(piece.inputs.get("long_tail", False) for piece in self.pieces)
 
@@ -118,7 +121,7 @@ class Block:
     def random_points(self, rng: np.random.Generator, count: int) -> dict[str, Array]:
         points: dict[str, Array] = {}
         for name, shape in self.program.shapes.items():
-            if self.pieces[0].family.discrete:
+            if self.discrete:
                 points[name] = rng.integers(
                     len(self.pieces[0].inputs["points"]), size=(count, *shape)
                 )

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
+import pytensor
 import xarray as xr
 
 from ..models.errors import InputError, require_choice
@@ -43,7 +44,7 @@ def run_sampler(
     """`options` go to `pm.sample`."""
     if callable(sampler):
         return as_trace(sampler(model, chains, draws, seed))
-    with model, _quiet():
+    with model, _quiet(), repeatable():
         if sampler == "advi":
             return _advi(chains, draws, seed)
         if sampler in ("metropolis", "slice"):
@@ -71,6 +72,11 @@ def run_sampler(
     if (trace["posterior"].sizes["chain"], trace["posterior"].sizes["draw"]) != (chains, draws):
         raise KeyboardInterrupt
     return trace
+
+
+def repeatable() -> Any:
+    """Fast maths rounds differently once code is cached, which would change a seed's draws."""
+    return pytensor.config.change_flags(numba__fastmath=False)
 
 
 def cores(chains: int) -> int:

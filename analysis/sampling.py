@@ -1,6 +1,7 @@
 """MCMC on a posterior's PyMC model, or on a user's own."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from importlib.metadata import version
 from typing import Any
 
@@ -33,6 +34,19 @@ type Drawn = tuple[dict[str, Array], dict[str, Array]]
 """Coordinates and sampler statistics, each as (chain, draw, ...)."""
 
 
+@dataclass(frozen=True)
+class Settings:
+    sampler: str
+    chains: int
+    draws: int
+    target_accept: float | None
+    tune: int | None = None
+
+    def accept_rate(self, block: Block) -> float:
+        least = LONG_TAIL_TARGET_ACCEPT if block.long_tail else 0
+        return max(self.target_accept or TARGET_ACCEPT, least)
+
+
 def sample(
     posterior: Any,
     sampler: Sampler = "nutpie",
@@ -51,8 +65,9 @@ def sample(
     """
     posterior, name = posterior_of(posterior), sampler_name(sampler)
     require_counts(chains=chains, draws=draws)
-    seed = fresh_seed() if seed is None else checked_seed(seed)
-    assert seed is not None
+    seed = chosen_seed(seed)
+    if target_accept is not None and not 0 < target_accept < 1:
+        raise InputError(f"target_accept must be between 0 and 1; got {target_accept!r}")
     options: dict[str, Any] = {"target_accept": target_accept} | (
         {} if tune is None else {"tune": tune}
     )
@@ -68,7 +83,9 @@ def sample(
         own = int(posterior.stream(seed).generate_state(1)[0])
         trace = run_sampler(posterior.to_pymc(), sampler, chains, draws, own, **options)
     else:
-        trace = _sample_blocks(posterior, sampler, chains, draws, seed, progress, **options)
+        trace = _sample_blocks(
+            posterior, Settings(sampler, chains, draws, **options), seed, progress
+        )
     trace["posterior"].attrs |= {
         "sampler": name,
         "seed": str(seed),
@@ -77,21 +94,14 @@ def sample(
     return trace
 
 
-def fresh_seed() -> int:
-    return int(np.random.default_rng().integers(2**31))
+def chosen_seed(seed: int | None) -> int:
+    """The user's, or else a fresh one that can be reported."""
+    given = checked_seed(seed)
+    return int(np.random.default_rng().integers(2**31)) if given is None else given
 
 
-def _sample_blocks(
-    posterior: Exact,
-    sampler: str,
-    chains: int,
-    draws: int,
-    seed: int,
-    progress: bool,
-    *,
-    target_accept: float | None,
-    tune: int | None = None,
-) -> xr.DataTree:
+def _sample_blocks(posterior: Exact, settings: Settings, seed: int, progress: bool) -> xr.DataTree:
+    chains, draws = settings.chains, settings.draws
     posterior.require_sampling_room(chains, draws)
     plan = Plan.of(posterior)
     seeds = posterior.stream(seed).generate_state(len(plan.blocks))
@@ -112,14 +122,8 @@ def _sample_blocks(
 
     def coordinates() -> Iterator[dict[str, Array]]:
         for block, own in zip(plan.blocks, map(int, seeds), strict=True):
-            usual = LONG_TAIL_TARGET_ACCEPT if block.long_tail else TARGET_ACCEPT
-            run = _nutpie if sampler == "nutpie" and not block.pieces[0].family.discrete else _pymc
-            accept = (
-                max(usual, target_accept) if block.long_tail and target_accept else target_accept
-            )
-            values, recorded = run(
-                block, sampler, chains, draws, tune, accept or usual, own, advance
-            )
+            gradients = settings.sampler == "nutpie" and not block.discrete
+            values, recorded = (_nutpie if gradients else _pymc)(block, settings, own, advance)
             statistics.append(recorded)
             advance(0)
             yield {name: x.reshape(chains * draws, *x.shape[2:]) for name, x in values.items()}
@@ -143,19 +147,11 @@ def _sample_blocks(
     return xr.DataTree.from_dict({"posterior": dataset, "sample_stats": sample_stats})
 
 
-def _nutpie(
-    block: Block,
-    sampler: str,
-    chains: int,
-    draws: int,
-    tune: int | None,
-    target_accept: float,
-    seed: int,
-    advance: Callable[[float], None],
-) -> Drawn:
+def _nutpie(block: Block, settings: Settings, seed: int, advance: Callable[[float], None]) -> Drawn:
     import nutpie
 
-    tune = NUTPIE_TUNE if tune is None else tune
+    chains, draws = settings.chains, settings.draws
+    tune = NUTPIE_TUNE if settings.tune is None else settings.tune
     # The blocking call would swallow an interrupt and hand back a short trace.
     running = nutpie.sample(
         block.compiled(),
@@ -164,7 +160,7 @@ def _nutpie(
         chains=chains,
         cores=cores(chains),
         seed=seed,
-        target_accept=target_accept,
+        target_accept=settings.accept_rate(block),
         progress_bar=False,
         progress_callback=lambda each: advance(
             np.mean([c.finished_draws / c.total_draws for c in each])
@@ -189,28 +185,20 @@ def _nutpie(
     )
 
 
-def _pymc(
-    block: Block,
-    sampler: str,
-    chains: int,
-    draws: int,
-    tune: int | None,
-    target_accept: float,
-    seed: int,
-    advance: Callable[[float], None],
-) -> Drawn:
-    tune = PYMC_TUNE if tune is None else tune
+def _pymc(block: Block, settings: Settings, seed: int, advance: Callable[[float], None]) -> Drawn:
+    chains, draws = settings.chains, settings.draws
+    tune = PYMC_TUNE if settings.tune is None else settings.tune
     points = block.random_points(np.random.default_rng(seed), chains)
     starts = [{name: x[chain] for name, x in points.items()} for chain in range(chains)]
     trace = run_sampler(
         block.model(),
-        sampler,
+        settings.sampler,
         chains,
         draws,
         seed,
-        target_accept=target_accept,
+        target_accept=settings.accept_rate(block),
         tune=tune,
-        initvals=None if block.pieces[0].family.discrete else starts,
+        initvals=None if block.discrete else starts,
         idata_kwargs={"include_transformed": True},
         callback=lambda trace, draw: advance(
             (draw.chain + draw.draw_idx / (tune + draws)) / chains

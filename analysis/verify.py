@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from ..models.exact import MAX_DRAWN_VALUES, Exact, checked_seed, posterior_of, require_counts
+from ..models.exact import MAX_DRAWN_VALUES, Exact, posterior_of, require_counts
 from .check import about_own_model, judge, nothing_to_check
 from .density import compare_own_density, compare_user_density, with_density
 from .result import Result
 from .samplers import Sampler, sampler_name
-from .sampling import fresh_seed, sample
+from .sampling import chosen_seed, sample
 from .targets import as_target, is_pymc_model
 from .verdict import Standards
 
@@ -42,8 +42,7 @@ def verify(
     standards, name = Standards(alpha, location_tolerance, spread_tolerance), sampler_name(sampler)
     require_counts(chains=chains, draws=draws, max_draws=max_draws)
     posterior, names, draws = posterior_of(posterior), names or {}, min(draws, max_draws)
-    seed = fresh_seed() if seed is None else checked_seed(seed)
-    assert seed is not None
+    seed = chosen_seed(seed)
     target, gap = as_target(posterior, None, False, names), None
     if isinstance(posterior, Exact):
         posterior.require_sampling_room(chains, draws)

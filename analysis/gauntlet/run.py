@@ -14,12 +14,12 @@ import pandas as pd
 from tqdm import tqdm
 
 from ...models.errors import InputError, require_choice
-from ...models.exact import checked_seed, require_counts
+from ...models.exact import require_counts
 from ..check import check
 from ..draws import as_trace
 from ..result import Result
 from ..samplers import SAMPLERS, Sampler, sampler_name
-from ..sampling import fresh_seed, sample
+from ..sampling import chosen_seed, sample
 from ..verify import SPENT_PER_LOOK
 from .own_sampler import current_folder_on_path, imported
 from .scoreboard import Row, Scoreboard
@@ -70,8 +70,7 @@ def gauntlet(
     require_counts(chains=chains, draws=draws, max_draws=max_draws)
     if not isinstance(alpha, int | float) or not 0 < alpha < 1:
         raise InputError(f"alpha must be between 0 and 1; got {alpha!r}")
-    seed = fresh_seed() if seed is None else checked_seed(seed)
-    assert seed is not None
+    seed = chosen_seed(seed)
     # Whatever a user's sampler prints must stay out of a scoreboard on standard output.
     with current_folder_on_path(), redirect_stdout(sys.stderr):
         title, sampler = _resolved(sampler)
