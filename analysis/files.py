@@ -5,12 +5,14 @@ import shutil
 import signal
 import tempfile
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from ..models.errors import InputError
+
+_clean_ups: list[Callable[[], None]] = []
 
 
 def require_writable(folder: Path, names: Any = ()) -> None:
@@ -37,6 +39,15 @@ def publishing(folder: Any) -> Iterator[Path]:
     require_writable(folder)
     created = [place for place in (folder, *folder.absolute().parents) if not place.exists()]
     staging = None
+
+    def clean_up() -> None:
+        if staging is not None:
+            shutil.rmtree(staging, ignore_errors=True)
+        for place in created:
+            with suppress(OSError):
+                place.rmdir()
+
+    _clean_ups.append(clean_up)
     try:
         folder.mkdir(parents=True, exist_ok=True)
         staging = Path(tempfile.mkdtemp(prefix=".conjugauge-", dir=folder))
@@ -52,11 +63,14 @@ def publishing(folder: Any) -> Iterator[Path]:
     except OSError as error:
         raise InputError(f"cannot write to {folder}: {error.strerror or error}") from error
     finally:
-        if staging is not None:
-            shutil.rmtree(staging, ignore_errors=True)
-        for place in created:
-            with suppress(OSError):
-                place.rmdir()
+        clean_up()
+        _clean_ups.remove(clean_up)
+
+
+def discard_unfinished() -> None:
+    """For a process that is about to exit without unwinding."""
+    for clean_up in reversed(_clean_ups):
+        clean_up()
 
 
 def write_text(path: Any, text: str) -> Path:

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from importlib import import_module
 from typing import Any
 
+from .analysis.files import discard_unfinished
 from .commands.terminal import printable
 from .models.errors import InputError
 
@@ -229,17 +230,21 @@ def run_command(arguments: Sequence[str] | None = None) -> int:
             "conjugauge: out of memory; ask for fewer draws or columns, or --exact-only",
             file=sys.stderr,
         )
-    except KeyboardInterrupt:
-        print("\nconjugauge: interrupted; earlier results are as they were", file=sys.stderr)
-        return INTERRUPTED
     return BAD_INPUT
+
+
+def _stop(*_: Any) -> None:
+    """Exit at once. Compiled code can swallow a KeyboardInterrupt, or turn it into a traceback."""
+    discard_unfinished()
+    os.write(2, b"\nconjugauge: interrupted\n")
+    os._exit(INTERRUPTED)
 
 
 def main() -> None:
     # Imports make many objects and little garbage, so collecting less often saves a tenth of a run.
     gc.set_threshold(100_000)
-    # Being terminated cleans up as an interrupt does.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for interrupt in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(interrupt, _stop)
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         status = run_command()

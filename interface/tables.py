@@ -168,7 +168,7 @@ class Table:
         raw, rows = pa.concat_tables(tables), np.concatenate(numbers)
         if keep_empty and not self._source.typed and raw.num_columns > 2:
             # Spreadsheets pad a table with empty rows. Only in a narrow one are those likely gaps.
-            end = np.delete(np.arange(len(raw)), _empty_rows(raw)).max(initial=0) + 1
+            end = int(np.delete(np.arange(len(raw)), _empty_rows(raw)).max(initial=0)) + 1
             raw, rows, empty = raw[:end], rows[:end], empty + len(raw) - end
         if empty:
             self._note(f"Skipped {empty:,} empty row{'s' * int(empty > 1)}.")

@@ -285,23 +285,33 @@ def test_bad_input_gets_one_message_and_changes_nothing(cli, table, options, mes
     assert snapshot() == before
 
 
-@pytest.mark.parametrize(
-    ("trouble", "status"), [(KeyboardInterrupt(), 130), (OSError(errno.ENOSPC, "No space left"), 2)]
-)
-def test_a_failed_write_leaves_earlier_results(cli, monkeypatch, trouble, status):
+def test_a_full_disk_leaves_earlier_results(cli, monkeypatch):
     cli("run", PENGUINS, "--target", "species", *QUICK)
     written("out/notes.txt", "mine")
     before = snapshot()
 
     def fail(*_, **__):
-        raise trouble
+        raise OSError(errno.ENOSPC, "No space left")
 
     monkeypatch.setattr("conjugauge.commands.run.report", fail)
     for folder in ("out", "new/out"):
         assert (
-            cli("run", PENGUINS, "--target", "island", "--exact-only", "--out", folder).status
-            == status
+            cli("run", PENGUINS, "--target", "island", "--exact-only", "--out", folder).status == 2
         )
+    assert snapshot() == before
+
+
+@pytest.mark.parametrize("folder", ["out", "new/out"])
+def test_an_interrupt_while_writing_leaves_earlier_results(cli, folder):
+    cli("run", PENGUINS, "--target", "species", *QUICK)
+    before = snapshot()
+    script = (
+        "import signal, conjugauge.cli, conjugauge.commands.run as run;"
+        "run.report = lambda *_, **__: signal.raise_signal(signal.SIGINT); conjugauge.cli.main()"
+    )
+    command = ["run", PENGUINS, "--target", "island", "--exact-only", "--out", folder]
+    done = subprocess.run([sys.executable, "-c", script, *command], capture_output=True, text=True)
+    assert (done.returncode, done.stderr.strip()) == (130, "conjugauge: interrupted")
     assert snapshot() == before
 
 
