@@ -122,7 +122,7 @@ def _gap_allowance(study: Study) -> Array:
     for block in study.rows.blocks:
         if (moments := _moments(block)) and np.isnan(cells(block.rows)).any():
             variance = Moments(*moments).pooled(columns=1)[1]
-            typical = -np.log(2 * np.pi * np.e * np.where(variance > 0, variance, 1)) / 2
+            typical = -(1 + np.log(2 * np.pi * np.where(variance > 0, variance, 1))) / 2
             total += map_cells(lambda x: 1.0 * np.isnan(x), as_table(block.rows)) @ typical
     return total
 
