@@ -1,6 +1,7 @@
 """Planted faults are caught from the draws alone, and right draws are not."""
 
 import json
+import re
 
 import arviz as az
 import numpy as np
@@ -144,9 +145,10 @@ def test_constant_draws_agree_only_where_they_are_probable():
 
 def test_wrong_masses_of_a_discrete_variable():
     wrong = cg.DiscreteCoin({0.5: 0.4, 0.75: 0.6}).fit([1])
-    assert "too high" in fault(
-        wrong.draw(seed=1), cg.DiscreteCoin({0.5: 0.55, 0.75: 0.45}).fit([1])
-    )
+    reason = fault(wrong.draw(seed=1), cg.DiscreteCoin({0.5: 0.55, 0.75: 0.45}).fit([1]))
+    # Bayes' rule gives 9/13 under the wrong prior and 27/49 under the right one.
+    share = re.fullmatch(r"theta has (.*)% of its draws at 0.75, not 55.1%.", reason)[1]
+    assert float(share) == pytest.approx(100 * 9 / 13, abs=3)
 
 
 @pytest.mark.parametrize(
