@@ -63,10 +63,10 @@ def cases(folder: Path) -> Iterator[tuple[str, Any, Any, Any, Callable[..., Any]
         digit,
         plain_pymc.bernoulli,
     )
-    cells, quality = table("cells")
+    colleges, private = table("college")
     for name, (own, y) in {
         "wine, 178 x 13": table("wine"),
-        "cells, 400 x 20": (cells.iloc[:400, :20], quality[:400]),
+        "colleges, 400 x 17": (colleges[:400], private[:400]),
     }.items():
         for covariance in ("diagonal", "full"):
             yield (
