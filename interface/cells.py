@@ -53,6 +53,7 @@ class Column:
     inferred: bool = False
     merged: int = 0
     free_text: bool | None = None
+    yes_or_no: bool | None = None
     # What each spelling seen so far is read as, and the spelling chosen for each folded form.
     meanings: dict[str, str | None] = field(default_factory=dict)
     usual: dict[str, str] = field(default_factory=dict)
@@ -113,7 +114,8 @@ class Column:
         digits = pc.replace_substring(pc.replace_substring(digits, mark, "."), "\u2212", "-")
         values = _numpy(digits.cast(pa.float64()))
         if self.inferred and _has_codes(cells, values):
-            self._refuse(cells, rows, _matches(cells, "0[0-9]+"), "is a code among numbers")
+            padded = _matches(cells, "0[0-9]+")
+            self._refuse(cells, rows, padded, "has a leading zero, like a code, among numbers")
         return values
 
     def _infer(self, cells: pa.Array) -> str:
@@ -125,7 +127,9 @@ class Column:
         present = words.filter(pc.invert(_among(words, MISSING_NUMBERS)))
         others = present.filter(pc.invert(_matches(present, NUMBER_LIKE)))
         share = len(others) / len(present) if len(present) else 1
-        if _any(present, "0[0-9]+") and not _any(present, ".*[.,].*"):
+        # One or two leading zeros in a long column may be typos, and then the row is named.
+        padded = len(present.filter(_matches(present, "0[0-9]+")))
+        if padded > min(2, len(present) / 10) and not _any(present, ".*[.,].*"):
             self.note(f"Read {self.name!r} as text, because its codes have leading zeros.")
             return "text"
         # Typos are few, or few in kind. Many different non-numbers make a column of codes.
@@ -171,10 +175,12 @@ class Column:
             return pc.if_else(_among(cells, MISSING_TEXT), None, cells)
         by_count = distinct.take(pc.array_sort_indices(counted.field("counts"), "descending"))
         spellings = by_count.to_pylist()
+        if self.yes_or_no is None and (words := set(spellings) - MISSING_TEXT):
+            self.yes_or_no = {word.lower() for word in words} <= YES | NO
         for spelling in spellings:
             if spelling not in self.meanings:
                 missing = self._is_gap(spelling, spellings, marks_gaps)
-                self.meanings[spelling] = None if missing else self._level(spelling)
+                self.meanings[spelling] = None if missing else self._level(spelling, spellings)
         meanings = pa.array([self.meanings[spelling] for spelling in spellings], pa.string())
         return meanings.take(pc.index_in(cells, by_count))
 
@@ -195,7 +201,13 @@ class Column:
         )
         return missing
 
-    def _level(self, spelling: str) -> str:
+    def _level(self, spelling: str, beside: list[str]) -> str:
+        # A number is one level however it was saved: 0,5 is 0.5, and pandas' 4.0 is 4.
+        if self.decimal == "," and spelling not in self.known:
+            spelling = re.sub(r"^(-?\d+),(\d+)$", r"\1.\2", spelling)
+        whole = re.fullmatch(r"(-?\d+)\.0", spelling)
+        if whole and not self.known and not (self.keep_case and whole[1] in beside):
+            spelling = whole[1]
         composed = unicodedata.normalize("NFC", spelling)
         if self.known:
             alike = self._known_by_form.get(_folded(spelling), [])
@@ -209,6 +221,8 @@ class Column:
             usual = alike[0]
         else:
             form = composed if self.keep_case else _folded(spelling)
+            if self.yes_or_no and not self.keep_case:
+                form = "yes" if form in YES else "no" if form in NO else form
             usual = self.usual.setdefault(form, composed)
             if _case_may_matter(usual, composed):
                 raise InputError(

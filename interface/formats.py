@@ -3,6 +3,7 @@
 import csv
 import io
 import os
+import re
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
@@ -10,6 +11,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from itertools import batched, chain, islice, zip_longest
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 
@@ -57,7 +59,7 @@ def open_text(
     head = [[cell.strip() for cell in row] for row in islice(records, HEAD_ROWS)]
     at = layout.find_header(head)
     header, body = head[at], [row for row in head[at + 1 :] if any(row)]
-    if body and body[0][0] == "1" and delimiter != "," and _lacks_one_name(header, body):
+    if body and delimiter != "," and _lacks_one_name(header, body):
         header = ["", *header]
     names = [str(position) for position in range(len(header))]
 
@@ -124,8 +126,9 @@ def _detect_encoding(path: Path) -> str:
 
 def _lacks_one_name(header: list[str], body: layout.Rows) -> bool:
     """R's write.table gives the row names no cell in the header."""
-    numbered = len({row[0] for row in body}) == len(body)
-    return numbered and all(len(row) == len(header) + 1 and row[-1] for row in body)
+    names = {row[0] for row in body if not re.fullmatch(r"-?\d*[.,]\d+|", row[0])}
+    named = len(names) == len(body) and (len(body) > 2 or body[0][0] == "1")
+    return named and all(len(row) == len(header) + 1 and row[-1] for row in body)
 
 
 def _parse_carefully(
@@ -168,15 +171,15 @@ def open_workbook(path: Path, decimal: str | None) -> Source:
     # openpyxl warns of styles and extensions that it drops, which do not touch the values.
     warnings.filterwarnings("ignore", module="openpyxl")
 
-    def sheets() -> Iterator[tuple[str, int, Iterator[list[str]]]]:
+    def sheets() -> Iterator[tuple[Any, int, Iterator[list[str]]]]:
         with path.open("rb") as file:
             for sheet in openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets:
                 length = sheet.max_row or 1
                 sheet.reset_dimensions()  # some programs record a wrong size
                 if sheet.sheet_state == "visible":
-                    yield sheet.title, length, ([*map(as_text, row)] for row in sheet.values)
+                    yield sheet, length, ([*map(as_text, row)] for row in sheet.values)
 
-    heads = {title: list(islice(rows, HEAD_ROWS)) for title, _, rows in sheets()}
+    heads = {sheet.title: list(islice(rows, HEAD_ROWS)) for sheet, _, rows in sheets()}
     # A cover sheet has a few lines of text, but no row with two cells.
     full = {title: sum(sum(map(bool, row)) > 1 for row in rows) for title, rows in heads.items()}
     chosen = max(heads, key=lambda title: (full[title] > 1, any(map(any, heads[title]))))
@@ -185,14 +188,47 @@ def open_workbook(path: Path, decimal: str | None) -> Source:
     header = header + [""] * (max(map(len, heads[chosen])) - len(header))
 
     def blocks(_: list[int]) -> Blocks:
-        for title, length, rows in sheets():
-            if title == chosen:
+        for sheet, length, rows in sheets():
+            if sheet.title == chosen:
+                body = _unmerged(islice(rows, at + 1, None), _merged_rows(sheet), at + 2)
                 step = BLOCK_CELLS // 10 // len(header) + 1
-                for count, batch in enumerate(batched(islice(rows, at + 1, None), step), 1):
+                for count, batch in enumerate(batched(body, step), 1):
                     yield _block(batch, len(header)), min(1, count * step / length)
 
     notes = [f"Read the sheet {chosen!r}, one of {len(heads)}."] if len(heads) > 1 else []
     return Source(header, at + 2, blocks, notes + _layout_notes(heads[chosen], at, header), decimal)
+
+
+def _merged_rows(sheet: Any) -> dict[int, dict[int, int]]:
+    """By first row and column position, the last row of each merged cell."""
+    from openpyxl.utils import range_boundaries
+    from openpyxl.xml.functions import iterparse
+
+    merged: dict[int, dict[int, int]] = {}
+    # A streamed sheet does not offer its merged cells, which are stored after its rows.
+    with sheet._get_source() as source:
+        for _, element in iterparse(source):
+            if element.tag.endswith("}mergeCell"):
+                column, top, _, bottom = range_boundaries(element.get("ref"))
+                merged.setdefault(top, {})[column - 1] = bottom
+            element.clear()
+    return merged
+
+
+def _unmerged(
+    rows: Iterable[list[str]], merged: dict[int, dict[int, int]], first_row: int
+) -> Iterator[list[str]]:
+    """A merged cell's value is stored in its first row alone, but holds for all of them."""
+    running: dict[int, tuple[str, int]] = {}
+    for number, row in enumerate(rows, first_row):
+        starting = merged.get(number, {})
+        running = {at: own for at, own in running.items() if own[1] >= number}
+        running |= {at: (row[at], bottom) for at, bottom in starting.items() if at < len(row)}
+        # An empty row stays empty, as do the lower rows of a note or a total.
+        for at, (value, _) in running.items() if any(row) else ():
+            row += [""] * (at + 1 - len(row))
+            row[at] = value
+        yield row
 
 
 def open_parquet(path: Path, decimal: str | None) -> Source:

@@ -31,7 +31,10 @@ def find_header(rows: Rows) -> int:
         raise InputError("The file is empty")
     usual = ranked[3 * len(ranked) // 4]
     # R and pandas leave the first name blank.
-    at = next(i for i, n in enumerate(filled) if n and n + (not rows[i][0]) >= 0.7 * usual)
+    indexed = any(row[0] for row in rows if row)
+    at = next(
+        i for i, n in enumerate(filled) if n and n + (indexed and not rows[i][0]) >= 0.7 * usual
+    )
     below = [row for row in rows[at + 1 :] if any(row)]
     if _looks_like_data(rows[at], below):
         raise InputError(

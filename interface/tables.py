@@ -19,6 +19,7 @@ from tqdm import tqdm
 
 from conjugauge import formats, layout
 from conjugauge.cells import Column
+from conjugauge.footers import find_footers, holds
 from conjugauge.models.errors import InputError, listed, require_choice
 
 CHUNK_ROWS = 100_000
@@ -127,7 +128,7 @@ class Table:
         }
         with _blaming(self.path):
             for raw, rows in self._raw_chunks([*map(int, readers)] or [0], keep_empty, progress):
-                marks_gaps = partial(_holds, raw, [] if self._source.typed else features)
+                marks_gaps = partial(holds, raw, [] if self._source.typed else features)
                 values = {
                     column.name: column.read(raw[at].combine_chunks(), rows, marks_gaps)
                     for at, column in readers.items()
@@ -172,10 +173,15 @@ class Table:
             raw, rows, empty = raw[:end], rows[:end], empty + len(raw) - end
         if empty:
             self._note(f"Skipped {empty:,} empty row{'s' * int(empty > 1)}.")
-        if not self._source.typed and (footer := _footer(raw, rows)):
-            self._note(f"Skipped row {rows[-1]} ({footer!r}), a total or a note below the table.")
-            raw, rows = raw[:-1], rows[:-1]
-        yield raw, rows
+        footers = [] if self._source.typed else find_footers(raw, rows, self._numbers)
+        end = len(raw) - len(footers)
+        for row, text in zip(rows[end:], footers, strict=True):
+            self._note(f"Skipped row {row} ({text!r}), a total or a note below the table.")
+        yield raw[:end], rows[:end]
+
+    def _numbers(self, cells: pa.Array) -> np.ndarray:
+        column = Column("", "number", self._source.decimal, self._source.separator, lambda _: None)
+        return column.read(cells, np.arange(len(cells)), lambda _: False)
 
     def _note(self, sentence: str) -> None:
         if sentence not in self.notes:
@@ -186,11 +192,6 @@ def _loosely(name: str) -> str:
     return re.sub(r"[\s_]+", " ", unicodedata.normalize("NFKC", name).casefold()).strip()
 
 
-def _holds(raw: pa.Table, columns: list[str], spelling: str) -> bool:
-    cells = (pc.utf8_trim_whitespace(raw[at]) for at in columns)
-    return any(pc.any(pc.equal(column, spelling)).as_py() for column in cells)
-
-
 def _empty_rows(block: pa.Table) -> np.ndarray:
     rows = np.arange(len(block))
     for column in block.itercolumns():
@@ -199,16 +200,6 @@ def _empty_rows(block: pa.Table) -> np.ndarray:
         if not len(rows):
             break
     return rows
-
-
-def _footer(raw: pa.Table, rows: np.ndarray) -> str | None:
-    """The first cell of a last row that is a total, or a lone remark after an empty row."""
-    first, *rest = ((column[-1].as_py() or "").strip() for column in raw.itercolumns())
-    total = re.fullmatch(r"(grand )?totals?:?|sum:?", first, re.IGNORECASE)
-    remark = len(rows) > 1 and rows[-1] - rows[-2] > 1 and len(rest) > 1 and not any(rest)
-    if not rest or len(rows) < 3 or not (total or (remark and " " in first)):
-        return None
-    return None if _holds(raw[:-1], raw.column_names[:1], first) else first
 
 
 @contextmanager

@@ -24,12 +24,21 @@ MEASURE = re.compile(r"[-+]?\d+(?:[.,]\d+)? ?([^\d\s]{1,8})")
 IDENTIFIER_NAME = re.compile(
     r"(?i:(^|[\W_])(id|uuid|guid)$|^id[\W_]|^(row_?(name|number|no)s?|unnamed: 0)$)|[a-z](Id|ID)$"
 )
-DATE_NAME = re.compile(r"(?i)(^|[\W_])(date|datetime|timestamp|dob)($|[\W_])")
+UNIT_NAME = re.compile(
+    r"(?i)(patient|subject|participant|respondent|customer|user|case|record|order)"
+    r"[\W_]?(id|no|nr|num|number)?\.?"
+)
+DATE_NAME = re.compile(r"(?i:(^|[\W_])(date|datetime|timestamp|dob)($|[\W_]))|[a-z]Date$")
+# These may count up from row to row, and still be measurements.
+TIME_NAME = re.compile(
+    r"(?i)(^|[\W_])(t|time|hour|day|week|month|year|yr|period|age|dose)s?($|[\W_])"
+)
 MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 DATE = re.compile(
     r"(?i)([a-z]+day,? |[a-z]{3},? )?"
     r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.] ?\d\d?[-/.] ?(\d\d)?\d\d|\d{4}-\d\d"
-    rf"|\d\d?(st|nd|rd|th|\.)?[- ]?{MONTH}[-, ]*\d{{2,4}}|{MONTH}[- ](\d\d?\w*,? )?\d{{2,4}})"
+    rf"|\d\d?(st|nd|rd|th|\.)?[- ]?{MONTH}[-, ]*\d{{2,4}}|{MONTH}[- ](\d\d?\w*,? )?\d{{2,4}}"
+    rf"|\d\d?-(?=[a-z]{{3}}$){MONTH})"
     r"([T, ]+\d\d?:\d\d.*)?"
 )
 
@@ -158,10 +167,14 @@ def _numeric_non_feature(table: Table, position: int) -> str | None:
         return "an identifier"
     if DATE_NAME.search(name) and column.min() > 10_000:
         return "dates"
-    if len(first) == LEAST_ROWS_FOR_IDENTIFIER and column.dtype.kind != "b":
-        counts_up = (np.diff(first.to_numpy(float, na_value=np.nan)) == 1).all()
-        if counts_up and first[0] in (0, 1) and (column.diff().iloc[1:] == 1).all():
-            return "a row number"
+    if len(first) < LEAST_ROWS_FOR_IDENTIFIER or column.dtype.kind == "b":
+        return None
+    if UNIT_NAME.fullmatch(name) and column.is_unique and (column % 1 == 0).all():
+        return "an identifier"
+    counts_up = (np.diff(first.to_numpy(float, na_value=np.nan)) == 1).all()
+    numbered = counts_up and first[0] % 1000 in (0, 1) and not TIME_NAME.search(name)
+    if numbered and (column.diff().iloc[1:] == 1).all():
+        return "a row number"
     return None
 
 

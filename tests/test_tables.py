@@ -70,6 +70,10 @@ FORMS = {
     "letter case": CLEAN.replace("Adélie,-", "ADE\u0301LIE,-"),
     "total": CLEAN + "Total,38.6,8930,\n",
     "footnote": CLEAN + ",,,\nSource: field notes,,,\n",
+    "total and footnotes": CLEAN + "Total (n=3),38.6,8930,\n,,,\nField notes,,,\nOf 2024,,,\n",
+    "source": CLEAN + "Source: field notes,,,\n",
+    "row names": "kind\tsize\tmass\tok\nP 7\tAdélie\t39.1\t3750\tyes\n"
+    "P 2\tGentoo\tNA\t4200\tno\nQ 4\tAdélie\t-0.5\t980\tNA\n",
     "write.csv": "".join(f'"{i or ""}",{row}\n' for i, row in enumerate(CLEAN.split())),
     "write.table": "kind\tsize\tmass\tok\n1\tAdélie\t39.1\t3750\tyes\n"
     "2\tGentoo\tNA\t4200\tno\n3\tAdélie\t-0.5\t980\tNA\n",
@@ -102,6 +106,7 @@ def test_every_form_gives_the_clean_result(opened, form):
         ('a,b\nx,980\ny,"1,234"\n', "Row 3, column 'b': '1,234' .* --decimal"),
         ('a,b\nx,1.234\nx,2.345\nx,3.456\ny,"2,35"\n', "Row 5, column 'b': '2,35'"),
         ("Title\na,b\nx,1.5\n\ny,2.O\nz,3\n", "Row 5, column 'b': '2.O' .* --kind b="),
+        ("a,b\n" + "x,176\ny,81\n" * 9 + "x,076\n", "Row 20, column 'b': '076' has a leading"),
         ("a,b\nx,12%\ny,15%\n", "'12%' is not a plain number"),
         ("a,gene\n1,AA\n2,Aa\n3,AA\n", "both 'AA' and 'Aa'"),
     ],
@@ -203,6 +208,47 @@ def test_workbook(tmp_path):
         "ok": [True, False],
         "day": ["2024-01-31", None],
     }
+
+
+def test_merged_cells_hold_for_each_of_their_rows(tmp_path):
+    frame = pd.DataFrame({"site": list("aaabbc"), "sex": list("FFMFFM"), "n": range(6)})
+    frame = frame.assign(visit=[1, 2, 1, 1, 2, 1])[["site", "sex", "visit", "n"]]
+    frame.set_index(["site", "sex", "visit"]).to_excel(tmp_path / "merged.xlsx")
+    assert openpyxl.load_workbook(tmp_path / "merged.xlsx").active.merged_cells.ranges
+    assert values(whole(open_table(tmp_path / "merged.xlsx"))) == values(frame)
+
+
+def test_a_title_over_a_table_that_starts_in_the_second_column(opened):
+    assert opened(",Plant growth,\n,,\n,weight,group\n,4.2,a\n,5.1,b\n").columns == [
+        "weight",
+        "group",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("last", "rows"),
+    [
+        (",21,2.1", 6),
+        ("All sites,21,", 6),
+        ("g,21,2.1", 7),
+        (",21,0.4", 7),
+        ("Total Recall,9,1", 7),
+    ],
+)
+def test_a_last_row_is_a_total_only_if_it_says_so_or_adds_up(opened, last, rows):
+    body = "".join(f"{site},{n},0.{n}\n" for n, site in enumerate("abcdef", 1))
+    assert len(whole(opened(f"site,n,x\n{body}{last}\n"))) == rows
+
+
+def test_a_label_is_the_same_however_it_was_saved(opened):
+    for text in ("y,x\n4.0,1.5\n0.5,2.5\n,3.5\n", "y;x\n4,0;1,5\n0,5;2,5\n;3,5\n"):
+        for strings in ([], ["y"]):
+            frame = whole(opened(text), labels=["y"], strings=strings)
+            assert values(frame)["y"] == ["4", "0.5", None]
+    assert list(whole(opened("icd\n250\n250.0\n"), strings=["icd"])["icd"]) == ["250", "250.0"]
+    answers = whole(opened("y\nyes\nyes\nY\nno\nno\nN\nTRUE\n"), labels=["y"])["y"]
+    assert answers.value_counts().to_dict() == {"yes": 4, "no": 3}
+    assert whole(opened("y\nN\nNo\nFe\n"), labels=["y"])["y"].nunique() == 3
 
 
 def test_parquet(tmp_path):

@@ -53,6 +53,9 @@ class Design:
         left_out |= {name: "free text" for name in readings if name not in seen}
         left_out |= {name: "constant or empty" for name, values in seen.items() if len(values) < 2}
         kept = [name for name in seen if name not in left_out]
+        if left_out and not kept:
+            reasons = "; ".join(f"{name!r} is {why}" for name, why in list(left_out.items())[:8])
+            raise InputError(f"no predictor is left: {reasons}. Choose some with --features")
         levels = {name: sorted(seen[name]) for name in kept if name in words}
         if sum(map(len, levels.values())) > MAX_COLUMNS:
             raise LimitError(

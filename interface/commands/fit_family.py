@@ -1,13 +1,15 @@
 """Fit one family to a file, chunk by chunk: a regression, or the target column alone."""
 
 import argparse
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Mapping
 from itertools import combinations, islice
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from ..cells import NO, YES
 from ..cli import FAMILY_MODELS
 from ..models.beta_bernoulli import CoinFamily
 from ..models.catalogue import FAMILIES
@@ -89,6 +91,12 @@ def group_labels(frame: pd.DataFrame, by: list[str]) -> Any:
     )
 
 
+def group_levels(groups: Iterable[Any], by: list[str]) -> dict[str, list[str]]:
+    """Each column's own levels, from the labels that `group_labels` joined."""
+    parts = [str(group).split(GROUP_SEPARATOR, len(by) - 1) for group in groups]
+    return {name: sorted({own[at] for own in parts}) for at, name in enumerate(by)}
+
+
 def _success(columns: Columns, wanted: str | None) -> str:
     """The level that is named, or that sounds like success, or else the first in the alphabet."""
     found: set[str] = set()
@@ -97,6 +105,11 @@ def _success(columns: Columns, wanted: str | None) -> str:
     levels = sorted(found)
     lowered = {level.lower(): level for level in levels}
     if wanted is not None:
+        wanted = wanted if wanted in levels else re.sub(r"^(-?\d+)\.0$", r"\1", wanted)
+        # The reader merges yes, y and true, so any of them names that level.
+        for words in (YES, NO):
+            if wanted.lower() in words - set(lowered) and set(lowered) <= YES | NO:
+                wanted = next(iter(words & set(lowered)), wanted)
         if wanted not in levels and wanted.lower() not in lowered and len(levels) > 1:
             raise InputError(
                 f"--success is {wanted!r}, but {columns.target!r} has {listed(levels)}"

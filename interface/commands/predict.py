@@ -175,7 +175,7 @@ def _read_loss(path: str, classes: Sequence[Any]) -> pd.DataFrame:
 def _regressed(saved: Saved, table: Table, notes: list[str]) -> Iterator[Rows]:
     """The predictive mean and its central 95% interval."""
     from .design import Design
-    from .fit_family import group_labels
+    from .fit_family import group_labels, group_levels
 
     posterior, by = saved.posterior, list(saved.source.get("by", ()))
     design = Design.from_saved(saved.source) if "numbers" in saved.source else None
@@ -185,7 +185,8 @@ def _regressed(saved: Saved, table: Table, notes: list[str]) -> Iterator[Rows]:
         (design.numbers, design.levels) if design else (list(map(str, posterior.labels)), {})
     )
     law, blank = posterior.law.predictive(), 0
-    for frame in _frames(table, [*numbers, *levels, *by], numbers=numbers, labels=by, known=levels):
+    known = levels | group_levels(posterior.groups or (), by)
+    for frame in _frames(table, [*numbers, *levels, *by], numbers=numbers, labels=by, known=known):
         x = (design.matrix(frame) if design else frame[numbers]).to_numpy(float)
         index = places(group_labels(frame, by), posterior.groups) if by else np.zeros(len(x), int)
         mean = np.where(index < 0, np.nan, own_group(law.fitted(x), index))
