@@ -43,7 +43,8 @@ class Program:
 
     def __init__(self, signature: Signature) -> None:
         sizes = [prod(v) for _, shapes in signature for _, v in shapes if not isinstance(v, bool)]
-        with pm.Model(check_bounds=False) as self.model:
+        # With no parent, or it would add its variables to a model that the user has open.
+        with pm.Model(check_bounds=False, model=None) as self.model:
             packed = pm.Data("inputs", np.ones(sum(sizes)), shape=(sum(sizes),))
             slices = (
                 packed[end - n : end] for n, end in zip(sizes, accumulate(sizes), strict=True)

@@ -118,7 +118,7 @@ def judge(
     if not quantities:
         return _inconclusive(result, _unanswered(target))
 
-    measured = run_tests(quantities, standards.alpha)
+    measured = run_tests(quantities, values, standards.alpha)
     table = measured.pop("table")
     result = replace(result, table=table[PUBLIC_COLUMNS], **measured)
     if result.findings:
@@ -127,6 +127,14 @@ def judge(
     found = doubts(table, mixing, chains * length, divergent_share, standards)
     if target.unchecked and target.scope != "conditional":
         found = _unanswered(target) + found
+    if not found and hasattr(target, "missed_modes"):
+        found = [
+            Doubt(
+                f"the draws are right where the chains are, but they never reach another mode "
+                f"near {place}; start chains there too, or reconsider the priors"
+            )
+            for place in target.missed_modes(values)
+        ]
     if found:
         return _inconclusive(result, found)
     tested = f"the {len(table):,} quantities" if len(table) > 1 else table.index[0]
@@ -135,6 +143,8 @@ def judge(
         f"{standards.location_tolerance:g} SD in location and {standards.spread_tolerance:.0%} in "
         "spread are ruled out."
     )
+    if target.scope == "conditional":
+        reason += " That holds given the other variables, in the region that the chains visited."
     return replace(result, verdict="agrees", reason=reason)
 
 

@@ -41,8 +41,6 @@ def compare_own_density(posterior: Exact) -> DensityGap:
 
 def compare_user_density(model: Any, posterior: Any, names: Mapping[str, str]) -> DensityGap:
     """A user's model, on the scale of its variables, at exact draws."""
-    from pymc.model.transform.conditioning import remove_value_transforms
-
     if not isinstance(posterior, Exact):
         raise InputError("model= needs a posterior to compare with, since it takes a joint density")
     wanted = {names.get(name, name): name for name in posterior.variables}
@@ -52,12 +50,24 @@ def compare_user_density(model: Any, posterior: Any, names: Mapping[str, str]) -
             f"to compare densities, the model's free variables must be {listed(wanted)}; they are "
             f"{listed(free)}. Map other names with names=, or leave out model="
         )
-    log_density = remove_value_transforms(model).compile_logp(mode="FAST_COMPILE")
+    log_density = _untransformed(model).compile_logp(mode="FAST_COMPILE")
     values = posterior.random(np.random.default_rng(0), POINTS)
     theirs = {name: _model_axes(model, own) for own, name in wanted.items()}
     ordered = aligned(posterior.dataset({k: x[None] for k, x in values.items()}), theirs, {})
     points = ({own: ordered[name][0, i] for own, name in wanted.items()} for i in range(POINTS))
     return _gap(np.array([log_density(point) for point in points]), posterior, values)
+
+
+def _untransformed(model: Any) -> Any:
+    from pymc.model.transform.conditioning import remove_value_transforms
+
+    # PyMC refuses to copy a model that has initial values, which a density does not need.
+    starts = model.rvs_to_initial_values
+    model.rvs_to_initial_values = dict.fromkeys(starts)
+    try:
+        return remove_value_transforms(model)
+    finally:
+        model.rvs_to_initial_values = starts
 
 
 def _model_axes(model: Any, name: str) -> Axes:

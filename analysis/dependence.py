@@ -8,18 +8,21 @@ from collections.abc import Iterator, Sequence
 from itertools import combinations
 
 import numpy as np
+import pandas as pd
+from scipy.special import ndtri
 
-from ..models.target import Array
+from ..models.target import Array, Values
 from .diagnostics import ess
 from .hypotheses import Tests, mean_tests, trusted
-from .quantities import Quantities
+from .quantities import Quantities, by_element
 
 SUSPECT_PAIRS = 20
 # Every pair of pivots is screened, on as many draws as this many multiplications allow.
 SCREENING_WORK = 4e9
 LEAST_SCREENING_DRAWS = 128
 SCREENING_ROWS = 512
-CHAIN_PAIR_SERIES = 2_000
+CHAIN_PAIR_SERIES = 1_200
+MOST_CONDITIONS = 20
 
 
 def standardise(quantities: Sequence[Quantities]) -> None:
@@ -39,6 +42,24 @@ def scale_tests(quantities: Sequence[Quantities]) -> Iterator[Tests]:
     for batch in quantities:
         if batch.scaled_by in by_name:
             yield from _scale_tests(batch, by_name[batch.scaled_by])
+
+
+def condition_tests(quantities: Sequence[Quantities], draws: Values) -> Iterator[Tests]:
+    """Nor may a conditional score grow or shrink with a variable that it is conditioned on."""
+    for batch in quantities:
+        paired = [name for name in batch.given if draws[name].shape[2:] in ((), batch.shape)]
+        for name in paired[:MOST_CONDITIONS]:
+            # Ties, as of a discrete variable, would leave ranks that are far from normal.
+            if len(np.unique(by_element(draws[name])[0])) > batch.scores[0].size / 20:
+                yield from _scale_tests(batch, _ranked(name, draws[name]))
+
+
+def _ranked(name: str, values: Array) -> Quantities:
+    series = by_element(values)
+    ranks = pd.DataFrame(series.reshape(len(series), -1).T).rank().to_numpy().T
+    scores = ndtri((ranks - 0.5) / ranks.shape[1]).reshape(series.shape)
+    table = pd.DataFrame(index=[name] * len(series))
+    return Quantities(name, values.shape[2:], None, None, (), scores, table)
 
 
 def _scale_tests(means: Quantities, variances: Quantities) -> Iterator[Tests]:
@@ -125,15 +146,14 @@ def chain_tests(quantities: Sequence[Quantities]) -> Iterator[Tests]:
     if not pairs:
         return
     first, second = np.array(pairs).T
-    chosen = [
-        (batch.table.index[0], batch.scores[0].astype(float))
-        for batch in quantities
-        if len(batch.scores)
+    series = [
+        own for batch in quantities for own in zip(batch.table.index, batch.scores, strict=True)
     ]
-    chosen = chosen[: CHAIN_PAIR_SERIES // len(pairs)]
-    mean, effective = _means(np.vstack([z[first] * z[second] for _, z in chosen])[:, None])
+    chosen = series[:: -(-len(series) // (CHAIN_PAIR_SERIES // len(pairs)))]
+    z = np.array([scores for _, scores in chosen], dtype=float)
+    mean, effective = _means((z[:, first] * z[:, second]).reshape(-1, 1, length))
     # The products of one pair of slow chains can look quicker than either chain is.
-    slowest = np.repeat([ess(z[None])[0] / chains for _, z in chosen], len(pairs))
+    slowest = np.repeat(ess(z) / chains, len(pairs))
     effective = np.minimum(effective, trusted(2 * slowest, length))
 
     def fault(place: int) -> str:

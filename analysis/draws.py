@@ -1,5 +1,6 @@
 """Draws in any form become a trace, and a trace becomes arrays in the exact answer's order."""
 
+import math
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -30,7 +31,15 @@ def as_trace(draws: Any) -> xr.DataTree:
     if isinstance(draws, xr.DataArray) and draws.name is not None:
         draws = draws.to_dataset()
     if isinstance(draws, xr.Dataset) and "sample" in draws.indexes:
-        draws = draws.unstack()
+        count, draws = draws.sizes["sample"], draws.unstack()
+        if (
+            count != math.prod(draws.sizes.get(dim, 1) for dim in SAMPLE_DIMS)
+            and "draw" in draws.dims
+        ):
+            raise InputError(
+                "these draws are a subsample, which hides their order; leave num_samples out of "
+                "az.extract"
+            )
     if isinstance(draws, pd.DataFrame):
         draws = trace_from_frame(draws)
     elif isinstance(draws, xr.DataTree):

@@ -140,6 +140,21 @@ def single_tests(table: pd.DataFrame, draws: int) -> Iterator[Tests]:
         places = [f"in the {region}"] * len(names)
         yield _share_tests("shape", names, places, column[region], exact + 0 * location, effective)
 
+    # Rounding moves up to 0.4 of a step's worth of mass. The rest has Massart's bound.
+    distance = column["distance"]
+    effective = SHAPE_DISCOUNT * trusted(slowest, draws)
+    deviate = 2 * np.sqrt(effective) * np.maximum(distance - 0.4 * column["blur"], 0)
+    yield Tests(
+        "shape",
+        names,
+        deviate,
+        np.minimum(2 * np.exp(-(deviate**2) / 2), 1),
+        lambda i: (
+            f"{names[i]} has the wrong shape (its distribution function is off by "
+            f"{distance[i]:.2f})"
+        ),
+    )
+
     # A union bound, which holds however the draws depend on each other.
     largest = column["largest"]
     yield Tests(

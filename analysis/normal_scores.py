@@ -45,7 +45,7 @@ class Precision:
         for digits in range(6, 13):
             rounded = cls(10.0 ** (1 - digits), digits)
             steps = sample / rounded.step(sample)
-            if (abs(steps - steps.round()) < 1e-3).all():
+            if (abs(steps - steps.round()) < min(1e-3, 10.0 ** (digits - 14))).all():
                 return replace(rounded, absolute=absolute)
         return cls(2.0**-24, tiny=1e-36) if (sample.astype("float32") == sample).all() else cls()
 

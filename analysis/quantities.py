@@ -17,6 +17,8 @@ from .normal_scores import Precision, is_discrete, normal_scores
 
 BINS = {"lower tail": (-np.inf, -1.96), "upper tail": (1.96, np.inf), "middle": (-0.43, 0.43)}
 BIN_SHARES = {name: float(ndtr(high) - ndtr(low)) for name, (low, high) in BINS.items()}
+# The distribution function of the scores is compared with the normal's at these points.
+GRID = np.linspace(-2.5, 2.5, 41)
 VALUES_PER_BATCH = 2**18
 VALUES_PER_PART = 2**22
 LEAST_DRAWS_PER_PART = 250
@@ -33,6 +35,7 @@ class Quantities:
     shape: tuple[int, ...]
     pool: str | None
     scaled_by: str | None
+    given: tuple[str, ...]
     scores: Array
     """Shape (element, chain, draw). Three digits are plenty, and save much memory."""
     table: pd.DataFrame
@@ -61,6 +64,7 @@ def measure(target: Target, draws: Values, rng: np.random.Generator) -> list[Qua
             lumped = table.pop("lumped")
             undefined = table.pop("undefined") > most_undefined
             table["blurred"] = (blur > MAX_BLUR) | ((lumped > 0.5) & coarse) | undefined
+            table["blur"] = blur
             table["sampled_sd"] = np.sqrt(table.pop("scatter") / (chains * length))
             raw = _marginal_draws(quantities, draws) if table["marginal"].iloc[0] else None
             table = table.assign(**_summaries(quantities.scores, raw))
@@ -131,7 +135,7 @@ def _empty(pivot: Pivot, chains: int, length: int) -> Quantities:
         columns, pd.Index(quantity_names(pivot.name, pivot.labels), name="quantity")
     )
     scores = np.empty((len(table), chains, length), "float16")
-    return Quantities(pivot.name, shape, pivot.pool, pivot.scaled_by, scores, table)
+    return Quantities(pivot.name, shape, pivot.pool, pivot.scaled_by, pivot.given, scores, table)
 
 
 def _add(
@@ -214,7 +218,17 @@ def _summaries(scores: Array, raw: Array | None) -> dict[str, Array]:
         for name, (low, high) in BINS.items():
             inside = (z > low) & (z < high)
             part |= {name: inside.mean((1, 2)), f"ess {name}": ess(inside)}
+        part["distance"] = _distance(z.reshape(len(z), -1))
         judged = z if raw is None else np.ascontiguousarray(raw[batch], dtype=float)
         part["constant"] = (judged == judged[:, :1, :1]).all((1, 2))
         parts.append(part | convergence(judged))
     return {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
+
+
+def _distance(z: Array) -> Array:
+    """Kolmogorov's, on the grid, for (series, draw)."""
+    cells = len(GRID) + 1
+    cell = np.clip((z - GRID[0]) / (GRID[1] - GRID[0]) + 1, 0, cells - 1).astype(np.intp)
+    cell += cells * np.arange(len(z))[:, None]
+    counts = np.bincount(cell.ravel(), minlength=cells * len(z)).reshape(len(z), cells)
+    return abs(counts.cumsum(1)[:, :-1] / z.shape[1] - ndtr(GRID)).max(1)

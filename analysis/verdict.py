@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ..models.errors import InputError, listed
+from ..models.target import Values
 from . import dependence, discrete, hypotheses
 from .hypotheses import Tests, critical, trusted
 from .quantities import Quantities
@@ -63,7 +64,7 @@ def rhat_limit(parameters: int) -> float:
     return 1 + 0.01 * (1 + np.log10(parameters) / 2)
 
 
-def run_tests(quantities: Sequence[Quantities], alpha: float) -> dict[str, Any]:
+def run_tests(quantities: Sequence[Quantities], values: Values, alpha: float) -> dict[str, Any]:
     """The table, the findings and the smallest visible errors. This overwrites the scores."""
     table = pd.concat([batch.table for batch in quantities]).assign(p_value=np.nan)
     sharp = ~table["blurred"].to_numpy()
@@ -77,6 +78,7 @@ def run_tests(quantities: Sequence[Quantities], alpha: float) -> dict[str, Any]:
     dependence.standardise(quantities)
     for more in (dependence.scale_tests, dependence.correlation_tests, dependence.chain_tests):
         tests += more(quantities)
+    tests += dependence.condition_tests(quantities, values)
     shares = hypotheses.levels(tests)
     adjusted = [np.minimum(t.p_value / share, 1) for t, share in zip(tests, shares, strict=True)]
     table.loc[sharp, "p_value"] = np.min(adjusted[: len(singles)], axis=0)

@@ -74,7 +74,9 @@ def verify(
             target_accept = careful.pop(0)
         elif result.draws_needed is None or draws >= max_draws:
             break
-        draws = min(result.draws_needed or draws, 8 * draws, max_draws)
+        # A sampler that thins returns fewer draws than it was asked for.
+        growth = max((result.draws_needed or 0) / result.draws, 1)
+        draws = min(round(growth * draws), 8 * draws, max_draws)
         del trace, result
 
     result = replace(result, alpha=alpha, sampler=name, seed=seed, looks=look)

@@ -14,7 +14,12 @@ SCHEMA_ROWS = 100_000
 
 
 def is_dask(table: Any) -> bool:
-    return hasattr(type(table), "npartitions")
+    lazy = hasattr(type(table), "npartitions")
+    if lazy and not hasattr(table, "map_partitions"):
+        raise InputError(
+            "a Dask array is not taken; convert it with dask.dataframe.from_dask_array"
+        )
+    return lazy
 
 
 def fit(x: Any, y: Any, weights: Any, *, kinds: Any, covariance: str | None) -> ClassifierPosterior:
@@ -29,11 +34,13 @@ def fit(x: Any, y: Any, weights: Any, *, kinds: Any, covariance: str | None) -> 
     first: list[Any] = []
     for piece in pieces:
         first.append(dask.compute(*piece))
-        if sum(len(own[0]) for own in first) >= SCHEMA_ROWS:
+        if first[-1][1].isna().all() and len(first) > 1:
+            first.pop()
+        if sum(own[1].count() for own in first) >= SCHEMA_ROWS:
             break
     start = _labelled(*(pd.concat(part) for part in zip(*first, strict=True)))
     if not len(start.table):
-        raise InputError("the first partitions have no row with a label")
+        raise InputError("there are no rows with a label and a weight above zero to fit")
 
     def fit_all(kinds: Any) -> ClassifierPosterior:
         schema = start.schema(kinds, covariance)

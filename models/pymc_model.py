@@ -101,7 +101,7 @@ def _scope(factor: Factor) -> Scope:
 
 def _empty_model(factors: Sequence[Factor]) -> pm.Model:
     every = (axis for factor in factors for axes in factor.axes.values() for axis in axes)
-    return pm.Model(coords={axis.name: coordinate(axis.labels) for axis in every})
+    return pm.Model(coords={axis.name: coordinate(axis.labels) for axis in every}, model=None)
 
 
 def _coordinate(model: pm.Model, variable: Any) -> Any:

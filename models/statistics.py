@@ -207,8 +207,9 @@ class CrossMoments(Statistics):
                 part = cls._of_group(dense(rows[chosen]), groups.weights[chosen])
                 if part is not None:
                     totals[group] = part if totals[group] is empty else totals[group].merge(part)
-        fields = zip(*(vars(total).values() for total in totals), strict=True)
-        return cls(*map(np.array, fields))
+        fields = zip(*(vars(total).values() for total in [*totals, empty]), strict=True)
+        # The spare entry gives the shapes even where there is no group.
+        return cls(*(np.array(field)[:-1] for field in fields))
 
     @classmethod
     def _of_group(cls, copy: Array, weights: Array) -> "CrossMoments | None":

@@ -52,6 +52,8 @@ class Pivot:
     """All elements of all pivots with the same pool are exactly independent of each other."""
     scaled_by: str | None = None
     """The pivot of the variance that standardised this one. It broadcasts against `values`."""
+    given: tuple[str, ...] = ()
+    """The variables that its law is conditioned on. Its scores are independent of them."""
 
 
 class OutsideSupport(Exception):

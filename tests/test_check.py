@@ -310,3 +310,26 @@ def test_verify_goes_on_until_it_can_decide():
 def test_draws_that_all_round_to_one_are_inconclusive():
     posterior = cg.BetaBernoulli(1e8, 1).fit([])
     assert cg.check({"theta": np.ones(SHAPE)}, posterior).verdict == "inconclusive"
+
+
+def test_a_wrong_shape_between_the_middle_and_the_tails():
+    x = np.random.default_rng(0).normal(size=SHAPE)
+    lumpy = np.where((abs(x) > 0.43) & (abs(x) < 1.96), 1.07 * np.sign(x), x)
+    assert "wrong shape" in fault({"x": lumpy}, {"x": stats.norm()})
+
+
+def test_chains_that_repeat_each_other_in_a_later_element():
+    x = np.random.default_rng(0).normal(size=(*SHAPE, 3))
+    x[..., 2] = x[0, :, 2]
+    assert "repeat each other" in fault({"x": x}, {"x": stats.norm()})
+
+
+def test_draws_close_to_a_round_number_are_not_taken_for_rounded_ones():
+    x = np.random.default_rng(0).normal(1e9, 1, SHAPE)
+    assert cg.check({"x": x}, {"x": stats.norm(1e9)}).verdict == "agrees"
+    assert "too high" in fault({"x": x + 5}, {"x": stats.norm(1e9)})
+
+
+def test_a_subsample_is_refused():
+    with pytest.raises(cg.InputError, match="subsample"):
+        cg.check(az.extract(COIN.draw(seed=1), num_samples=2000, random_seed=1), COIN)

@@ -47,6 +47,20 @@ def test_gaussian_classifiers(client, iris, covariance):
     assert_same_fit(cg.GaussianClassifier(covariance), *iris, parts)
 
 
+@pytest.mark.parametrize("covariance", ["full", "shared"])
+def test_first_partitions_with_no_label(client, iris, covariance, monkeypatch):
+    monkeypatch.setattr("conjugauge.partitions.SCHEMA_ROWS", 10)
+    x, y = iris[0], iris[1].mask(iris[1].index < 60)
+    parts = dd.from_pandas(pd.concat([x, y], axis=1), npartitions=5)
+    assert_same_fit(cg.GaussianClassifier(covariance), x, y, parts)
+
+
+def test_a_dask_array_is_refused(iris):
+    x = dd.from_pandas(iris[0], npartitions=2).to_dask_array()
+    with pytest.raises(cg.InputError, match="from_dask_array"):
+        cg.NaiveBayes().fit(*iris).predict(x)
+
+
 def test_a_worker_that_stops_midway(client, iris, tmp_path, monkeypatch):
     monkeypatch.setattr("conjugauge.partitions.SCHEMA_ROWS", 10)
     marker, whole = tmp_path / "stopped", pd.concat(iris, axis=1)

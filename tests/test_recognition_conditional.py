@@ -1,5 +1,7 @@
 """Partly conjugate models. Exact draws come from a grid or from Gibbs steps written by hand."""
 
+from dataclasses import replace
+
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
@@ -9,6 +11,8 @@ from scipy import special, stats
 
 import conjugauge as cg
 from conjugauge.analysis.recognition import recognise
+from conjugauge.analysis.recognition.laws import Beta, Dirichlet, Gamma, Wishart
+from conjugauge.models.target import OutsideSupport
 
 CHAINS = (4, 1000)
 EFFECTS = np.array([28.0, 8, -3, 7, -1, 1, 18, 12])
@@ -166,6 +170,9 @@ def test_a_label_out_of_range_spoils_only_its_own_draw(labelled_mixture):
     broken = draws | {"labels": np.where(np.arange(20)[:, None] == 7, 5, draws["labels"])}
     expected = levels(target, draws)["precision given the rest"]
     expected[7] = np.nan
+    with pytest.raises(OutsideSupport, match="labels has a draw"):
+        levels(target, broken)
+    target = replace(target, discrete_priors={})
     np.testing.assert_allclose(levels(target, broken)["precision given the rest"], expected)
 
 
@@ -202,3 +209,87 @@ def test_a_faulty_draw_leaves_the_other_draws_alone(schools, centred, variable, 
     draws[variable][0] = fault
     for name, found in levels(centred, draws).items():
         np.testing.assert_allclose(found[1:], expected[name][1:], atol=1e-7)
+
+
+def mean_and_variance(y, prior_sd):
+    """A model with independent priors, and exact draws from a grid over part of the mean's line."""
+    with pm.Model() as model:
+        mu = pm.Normal("mu", 0, prior_sd)
+        pm.Normal("y", mu, pt.sqrt(pm.InverseGamma("s", 2, 2)), observed=y)
+
+    def draws(low, high, seed=0):
+        rng, grid = np.random.default_rng(seed), np.linspace(low, high, 50_000)
+        shape, scale = 2 + len(y) / 2, 2 + ((y - grid[:, None]) ** 2).sum(1) / 2
+        at = pick(stats.norm.logpdf(grid, 0, prior_sd) - shape * np.log(scale), rng)
+        return {"mu": grid[at], "s": scale[at] / rng.gamma(shape, size=CHAINS)}
+
+    return recognise(model), draws
+
+
+def test_chains_in_a_minor_mode_do_not_agree():
+    # The prior and the data conflict. By quadrature, the mode near 20 has a mass below 1e-4.
+    target, draws = mean_and_variance(np.random.default_rng(0).normal(20, 1, 60), prior_sd=1)
+    stuck = check(draws(15, 25), target)
+    assert stuck.verdict == "inconclusive"
+    assert "never reach another mode near" in stuck.reason
+    assert check(draws(-10, 25), target).verdict == "agrees"
+
+
+@pytest.mark.parametrize(("low", "verdict"), [(0, "inconclusive"), (-6, "agrees")])
+def test_both_of_two_equal_modes_must_be_visited(low, verdict):
+    with pm.Model() as model:
+        pm.Normal("y", pm.Normal("a") * pm.Normal("b"), 0.5, observed=4.0)
+    rng, grid = np.random.default_rng(0), np.linspace(low, 6, 50_000)
+    weights = stats.norm.logpdf(grid) + stats.norm.logpdf(4, 0, np.hypot(grid, 0.5))
+    a = grid[pick(weights, rng)]
+    precision = 1 + 4 * a**2
+    b = rng.normal(16 * a / precision, precision**-0.5)
+    assert check({"a": a, "b": b}, model).verdict == verdict
+
+
+def test_a_mean_shuffled_against_the_variance_that_it_is_conditioned_on():
+    rng = np.random.default_rng(1)
+    target, draws = mean_and_variance(rng.normal(3, 2, 50), prior_sd=10)
+    alarms = caught = 0
+    for seed in range(40):
+        own = draws(0, 6, seed)
+        shuffled = own | {"mu": rng.permuted(own["mu"], axis=1)}
+        alarms += cg.check(own, target).verdict != "agrees"
+        caught += cg.check(shuffled, target).verdict == "disagrees"
+    # At a level of 1%, four alarms in 40 runs have a probability of 0.0007.
+    assert alarms < 4
+    assert caught >= 36
+
+
+@pytest.mark.parametrize("stray", [11, -1])
+def test_an_unchecked_count_must_stay_in_its_support(stray):
+    with pm.Model() as model:
+        theta = pm.Beta("theta", 2, 2)
+        pm.Binomial("seen", 10, theta, observed=7)
+        pm.Binomial("new", 10, theta)
+    rng = np.random.default_rng(0)
+    draws = {"theta": rng.beta(9, 5, CHAINS)}
+    draws["new"] = rng.binomial(10, draws["theta"])
+    assert check(draws, model).verdict == "agrees"
+    draws["new"][2, 500] = stray
+    assert check(draws, model).reason == "new has a draw that its prior rules out."
+
+
+@pytest.mark.parametrize("name", ["beta", "variance", "dirichlet", "wishart"])
+def test_volumes_follow_the_entropy_of_each_law(name):
+    def pair(size):
+        if name == "beta":
+            return Beta(np.array([[40 * size]]), np.array([[900.0]])), stats.beta(40 * size, 900)
+        if name == "variance":
+            law = Gamma(np.array([[40 * size]]), np.array([[size**3]]), -1)
+            return law, stats.invgamma(40 * size, scale=size**3)
+        if name == "dirichlet":
+            alpha = np.array([50, 40 * size, 90 * size**2])
+            return Dirichlet(alpha[None, None]), stats.dirichlet(alpha)
+        scatter = np.array([[size**3, 0.5], [0.5, 1]])
+        law = Wishart(np.array([[90 * size]]), scatter[None, None])
+        return law, stats.wishart(90 * size, np.linalg.inv(scatter))
+
+    (small, narrow), (large, wide) = pair(1.0), pair(7.0)
+    change = wide.entropy() - narrow.entropy()
+    assert large.log_volume - small.log_volume == pytest.approx(change, abs=0.06)

@@ -74,3 +74,35 @@ def test_bad_options_and_oversized_jobs_are_refused():
 @pytest.mark.parametrize("family", [cg.BetaBernoulli(0.1, 0.1), cg.GammaPoisson(0.1, 0.1)])
 def test_coordinates_for_long_tails_keep_the_density(family):
     assert_three_densities_match(family.fit([0, 0]), [0, 0])
+
+
+def test_a_model_that_the_user_has_open_gains_no_variables():
+    posterior = cg.GammaPoisson(2, 1).fit([1, 2, 3, 4, 5, 6, 7], by=list("abcdefg"))
+    with pm.Model() as model:
+        pm.Beta("own", 2, 2)
+        cg.sample(posterior, draws=20, seed=1)
+        posterior.to_pymc()
+        cg.gauntlet(lambda *_: {}, targets=["normal"])
+    assert list(model.named_vars) == ["own"]
+
+
+def test_a_model_with_an_initial_value_keeps_it():
+    with pm.Model() as model:
+        theta = pm.Beta("theta", 2, 2, initval=0.3)
+        pm.Bernoulli("y", theta, observed=[1, 1, 0, 1])
+    assert cg.check(COIN.draw(seed=1), COIN, model=model).density_gap < 1e-9
+    assert model.rvs_to_initial_values[theta] == 0.3
+
+
+@pytest.mark.parametrize(
+    ("kept", "verdict"), [(np.s_[::20], "agrees"), (np.s_[:50], "inconclusive")]
+)
+def test_a_sampler_that_returns_fewer_draws_is_asked_for_more(kept, verdict):
+    asked = []
+
+    def sampler(model, chains, draws, seed):
+        asked.append(draws)
+        return {"theta": np.random.default_rng(seed).beta(5, 3, (chains, draws))[:, kept]}
+
+    assert cg.verify(COIN, sampler=sampler, seed=1).verdict == verdict
+    assert asked == sorted(set(asked))

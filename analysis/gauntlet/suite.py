@@ -29,7 +29,7 @@ class Challenge:
 
 def normal() -> Problem:
     readings = [48.0, 53.0, 51.0, 47.0]
-    with pm.Model() as model:
+    with pm.Model(model=None) as model:
         mu = pm.Normal("mu", 0, 100)
         pm.Normal("readings", mu, 2, observed=readings)
     return model, NormalKnownVariance(0, 100, noise_sd=2).fit(readings)
@@ -37,7 +37,7 @@ def normal() -> Problem:
 
 def skewed() -> Problem:
     counts = [0, 1, 0, 0]
-    with pm.Model() as model:
+    with pm.Model(model=None) as model:
         rate = pm.Gamma("rate", alpha=1, beta=1)
         pm.Poisson("counts", rate, observed=counts)
     return model, GammaPoisson(1, 1).fit(counts)
@@ -45,14 +45,14 @@ def skewed() -> Problem:
 
 def boundary() -> Problem:
     trials = 40
-    with pm.Model() as model:
+    with pm.Model(model=None) as model:
         theta = pm.Beta("theta", 0.5, 0.5)
         pm.Binomial("successes", trials, theta, observed=0)
     return model, BetaBernoulli(0.5, 0.5).fit([0], weights=[trials])
 
 
 def heavy_tailed() -> Problem:
-    with pm.Model() as model:
+    with pm.Model(model=None) as model:
         pm.StudentT("mu", nu=3, mu=1, sigma=1)
     return model, {"mu": scipy.stats.t(3, loc=1)}
 
@@ -79,7 +79,7 @@ def many_parameters() -> Problem:
     rng = np.random.default_rng(4)
     trials = rng.integers(5, 60, size=100)
     successes = rng.binomial(trials, rng.beta(2, 2, size=100))
-    with pm.Model() as model:
+    with pm.Model(model=None) as model:
         theta = pm.Beta("theta", 2, 2, shape=100)
         pm.Binomial("successes", trials, theta, observed=successes)
     outcomes, groups = np.repeat([1, 0], 100), np.tile(np.arange(100), 2)
@@ -89,7 +89,7 @@ def many_parameters() -> Problem:
 
 def _regression(x: Array, y: Array, *, prior_sd: Array, shape: float) -> Problem:
     """`prior_sd` is in units of the noise's SD, as conjugacy demands."""
-    with pm.Model() as model:
+    with pm.Model(model=None) as model:
         sigma = pm.math.sqrt(pm.InverseGamma("sigma2", alpha=shape, beta=1))
         beta = pm.Normal("beta", 0, sigma * prior_sd)
         pm.Normal("y", pm.math.dot(x, beta), sigma, observed=y)

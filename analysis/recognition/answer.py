@@ -1,17 +1,21 @@
 """Recognised laws as pivots: the form in which the check takes any exact answer."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
 from scipy import stats
 
 from conjugauge.analysis.recognition.confirm import Block, Solver, matches, steps_to
-from conjugauge.analysis.recognition.density import Conditional
+from conjugauge.analysis.recognition.density import Conditional, take
+from conjugauge.analysis.recognition.graph import Program
 from conjugauge.analysis.recognition.joint import ScaledNormal
 from conjugauge.analysis.recognition.laws import Beta, Dirichlet, Gamma, Law, Wishart, cholesky
+from conjugauge.analysis.recognition.modes import missed_mode
 from conjugauge.analysis.recognition.normal import Normal
+from conjugauge.models.exact import quantity_names
 from conjugauge.models.marginals import student_t
 from conjugauge.models.pivots import (
     JOINT,
@@ -117,6 +121,10 @@ class Given:
     block: Block
 
     def pivots(self, draws: Values, variables: Variables) -> Iterator[Pivot]:
+        given = tuple(sorted(self.block.density.given))
+        return (replace(pivot, given=given) for pivot in self._pivots(draws, variables))
+
+    def _pivots(self, draws: Values, variables: Variables) -> Iterator[Pivot]:
         block, pool = self.block, ", ".join(self.block.names) + " given the rest"
         if isinstance(block.law, Normal):
             scores = _conditional_scores(block, draws)
@@ -144,6 +152,21 @@ class Answer:
     parts: Sequence[Part]
     bounds: Mapping[str, tuple[Array, Array]]
     """For the variables that are only conditioned on, since no law of theirs rules out a draw."""
+    discrete_priors: Mapping[str, Program] = field(default_factory=dict)
+    """The bounds of a discrete variable show only in its log density."""
+    linked: Sequence[Sequence[Block]] = ()
+    """Sets of blocks whose laws depend on each other."""
+
+    def missed_modes(self, draws: Values) -> Iterator[str]:
+        """Where each lies. Draws are (chain, draw, ...)."""
+        flat = {name: np.concatenate(draws[name], dtype=float) for name in self.variables}
+        for blocks in self.linked:
+            with np.errstate(all="ignore"):
+                found = missed_mode(blocks, flat)
+            if found:
+                name, element, value = found
+                label = quantity_names(name, element_labels(self.variables[name]))[element]
+                yield f"{label} = {value:.3g}"
 
     def pivots(self, draws: Values) -> Iterator[Pivot]:
         numbers = {name: np.asarray(draws[name], dtype=float) for name in self.variables}
@@ -156,10 +179,21 @@ class Answer:
                 raise OutsideSupport(
                     f"{name} has a draw of {values[outside][0]:.6g}, which its prior rules out"
                 )
+        for name, prior in self.discrete_priors.items():
+            if _rules_out(prior, numbers):
+                raise OutsideSupport(f"{name} has a draw that its prior rules out")
         for part in self.parts:
             with np.errstate(all="ignore"):
                 pivots = list(part.pivots(numbers, self.variables))
             yield from pivots
+
+
+def _rules_out(prior: Program, draws: dict[str, Array]) -> bool:
+    # The prior of an unchecked variable may hold code that cannot be run here.
+    with suppress(Exception), np.errstate(all="ignore"):
+        chunks = prior.chunks(max(map(len, draws.values())))
+        return any(np.isneginf(prior(take(draws, rows))[0]).any() for rows in chunks)
+    return False
 
 
 def _holds(density: Conditional, law: Law, solve: Solver | None) -> Array:

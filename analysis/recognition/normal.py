@@ -131,6 +131,10 @@ class Normal:
     def log_det(self) -> Array:
         return 2 * np.log(np.diagonal(self.root, axis1=-2, axis2=-1)).sum(axis=(1, 2))
 
+    @property
+    def log_volume(self) -> Array:
+        return -self.log_det / 2
+
     @cached_property
     def variance(self) -> Array:
         return self.clusters.scatter(np.sum(np.linalg.inv(self.root) ** 2, axis=-2))

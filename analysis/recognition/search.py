@@ -9,6 +9,7 @@ import pymc as pm
 from conjugauge.analysis.recognition.answer import Answer, Fixed, Given, Part, Scaled
 from conjugauge.analysis.recognition.confirm import Block, find_block
 from conjugauge.analysis.recognition.density import ModelDensity, NotRecognised
+from conjugauge.analysis.recognition.graph import Program
 from conjugauge.analysis.recognition.joint import independent, integrate_out
 from conjugauge.analysis.recognition.laws import Gamma, Wishart
 from conjugauge.analysis.recognition.normal import Normal
@@ -46,7 +47,9 @@ def recognise(model: pm.Model) -> Target:
             )
         blocks, unchecked = _single_blocks(model, density, rng)
         groups = _linked_groups(density)
-        parts = [part for names in groups for part in _parts(density, names, blocks, rng)]
+        by_group = [_parts(density, names, blocks, rng) for names in groups]
+    parts = [part for own in by_group for part in own]
+    linked = [[part.block for part in own if isinstance(part, Given)] for own in by_group]
 
     if not all(_is_covered(density, names, set(blocks)) for names in groups):
         scope = "marginal"
@@ -57,7 +60,13 @@ def recognise(model: pm.Model) -> Target:
         name: _axes(model, name, shape) for name, shape in density.shapes.items() if name in read
     }
     limits = {name: bounds(model, model[name]) for name in variables if name in unchecked}
-    return Answer(variables, scope, unchecked, parts, limits)
+    discrete = {
+        term.name: Program(density.inputs, [term.value])
+        for term in density.terms
+        if term.name in limits and not model[term.name].dtype.startswith("float")
+    }
+    linked = [own for own in linked if len(own) > 1]
+    return Answer(variables, scope, unchecked, parts, limits, discrete, linked)
 
 
 def _single_blocks(
