@@ -146,10 +146,12 @@ def chain_tests(quantities: Sequence[Quantities]) -> Iterator[Tests]:
     if not pairs:
         return
     first, second = np.array(pairs).T
-    series = [
-        own for batch in quantities for own in zip(batch.table.index, batch.scores, strict=True)
-    ]
-    chosen = series[:: -(-len(series) // (CHAIN_PAIR_SERIES // len(pairs)))]
+    members = [list(zip(batch.table.index, batch.scores, strict=True)) for batch in quantities]
+    # Each pivot's first element, then an even spread of the others.
+    room, later = CHAIN_PAIR_SERIES // len(pairs), [own for each in members for own in each[1:]]
+    chosen = [each[0] for each in members if each][:room]
+    if spare := room - len(chosen):
+        chosen += later[:: max(-(-len(later) // spare), 1)]
     z = np.array([scores for _, scores in chosen], dtype=float)
     mean, effective = _means((z[:, first] * z[:, second]).reshape(-1, 1, length))
     # The products of one pair of slow chains can look quicker than either chain is.

@@ -324,6 +324,12 @@ def test_chains_that_repeat_each_other_in_a_later_element():
     assert "repeat each other" in fault({"x": x}, {"x": stats.norm()})
 
 
+def test_chains_that_repeat_each_other_in_a_scalar_beside_a_long_vector():
+    rng = np.random.default_rng(0)
+    draws = {"x": rng.normal(size=(*SHAPE, 301)), "y": np.tile(rng.normal(size=1000), (4, 1))}
+    assert "repeat each other" in fault(draws, dict.fromkeys(draws, stats.norm()))
+
+
 def test_draws_close_to_a_round_number_are_not_taken_for_rounded_ones():
     x = np.random.default_rng(0).normal(1e9, 1, SHAPE)
     assert cg.check({"x": x}, {"x": stats.norm(1e9)}).verdict == "agrees"

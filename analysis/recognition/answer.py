@@ -159,6 +159,8 @@ class Answer:
 
     def missed_modes(self, draws: Values) -> Iterator[str]:
         """Where each lies. Draws are (chain, draw, ...)."""
+        if not self.linked:
+            return
         flat = {name: np.concatenate(draws[name], dtype=float) for name in self.variables}
         for blocks in self.linked:
             with np.errstate(all="ignore"):
