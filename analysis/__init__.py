@@ -1,1 +1,1 @@
-"""Sampling, the check, reports and the sampler gauntlet."""
+"""Sampling, references, the check, reports and the gauntlet. It may import `models`."""

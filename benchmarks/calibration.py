@@ -17,7 +17,7 @@ from scipy import stats
 from tqdm import tqdm
 
 import conjugauge as cg
-from conjugauge.analysis.blocks import Plan
+from conjugauge.analysis.sampling.blocks import Plan
 
 SMOOTH = [family for family in models.FAMILIES if family != "coin"]
 # Sampler, parameters, families and runs of each family.

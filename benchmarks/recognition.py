@@ -13,8 +13,8 @@ import pymc as pm
 from scipy import stats
 
 import conjugauge as cg
-from conjugauge.analysis.recognition import recognise
-from conjugauge.models.target import Array
+from conjugauge.analysis.references.conjugate import recognise
+from conjugauge.models.core.arrays import Array
 
 type Draws = dict[str, Array]
 
@@ -78,14 +78,14 @@ def timings() -> None:
     }.items():
         for size in 10, 1000:
             model, marks = build(fill, size), [time.perf_counter()]
-            target = recognise(model)
+            reference = recognise(model)
             marks.append(time.perf_counter())
             draws = sample(nutpie.compile_pymc_model(model), seed=1)
             marks.append(time.perf_counter())
-            cg.check(draws, target)
+            cg.check(draws, reference)
             marks.append(time.perf_counter())
             seconds = " | ".join(f"{gap:.2f} s" for gap in np.diff(marks))
-            print(f"| {name} | {size:,} | {target.scope} | {seconds} |", flush=True)
+            print(f"| {name} | {size:,} | {reference.scope} | {seconds} |", flush=True)
 
 
 def stretched(draws: Draws, name: str) -> Draws:
@@ -133,13 +133,13 @@ def calibration(runs: int, faulty_runs: int) -> None:
         ("hierarchical beta-binomial", build(beta_binomial), "theta"),
         ("regression, independent priors", build(regression, 6, False), "sigma2"),
     ):
-        target, compiled = recognise(model), nutpie.compile_pymc_model(model)
+        reference, compiled = recognise(model), nutpie.compile_pymc_model(model)
         verdicts, caught = [], dict.fromkeys(FAULTS, 0)
         for seed in range(1, runs + 1):
             draws = sample(compiled, seed)
-            verdicts.append(cg.check(draws, target).verdict)
+            verdicts.append(cg.check(draws, reference).verdict)
             for fault, plant in FAULTS.items() if seed <= faulty_runs else ():
-                caught[fault] += cg.check(plant(draws, variable), target).verdict == "disagrees"
+                caught[fault] += cg.check(plant(draws, variable), reference).verdict == "disagrees"
         cells = [rate(verdicts.count(verdict), runs) for verdict in ("disagrees", "agrees")]
         cells += [rate(hits, min(runs, faulty_runs)) for hits in caught.values()]
         print(f"| {name} (`{variable}`) | {' | '.join(cells)} |", flush=True)

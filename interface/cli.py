@@ -9,26 +9,11 @@ from collections.abc import Sequence
 from importlib import import_module
 from typing import Any
 
-from .analysis.files import discard_unfinished
-from .commands.terminal import printable
-from .models.errors import InputError
+from conjugauge.analysis.publishing import discard_unfinished
+from conjugauge.commands.model_names import MODELS
+from conjugauge.commands.terminal import printable
+from conjugauge.models.core.errors import InputError
 
-CLASSIFIERS = {
-    "naive-bayes": None,
-    "gaussian-full": "full",
-    "gaussian-shared": "shared",
-    "gaussian-diagonal": "diagonal",
-}
-FAMILY_MODELS = {
-    "regression": "LinearRegression",
-    "beta-bernoulli": "BetaBernoulli",
-    "discrete-coin": "DiscreteCoin",
-    "dirichlet-categorical": "DirichletCategorical",
-    "gamma-poisson": "GammaPoisson",
-    "normal-known-variance": "NormalKnownVariance",
-    "normal-inverse-gamma": "NormalInverseGamma",
-}
-MODELS = ("auto", *CLASSIFIERS, *FAMILY_MODELS)
 DEFAULT_FOLDER = "conjugauge-out"
 BAD_INPUT, INTERRUPTED = 2, 130
 

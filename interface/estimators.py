@@ -11,12 +11,13 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import column_or_1d
 
-from . import partitions
-from .models.classifier import PREDICTIONS, ClassifierPosterior, Labelled
-from .models.errors import InputError, require_choice
-from .models.labels import ordered, plain
-from .models.table import Table
-from .models.target import Array
+from conjugauge import partitions
+from conjugauge.models.classifiers.classifier import PREDICTIONS, ClassifierPosterior
+from conjugauge.models.classifiers.features import Features
+from conjugauge.models.classifiers.labelled import Labelled
+from conjugauge.models.core.arrays import Array
+from conjugauge.models.core.errors import InputError, require_choice
+from conjugauge.models.core.labels import ordered, plain
 
 
 class _GenerativeClassifier(ClassifierMixin, BaseEstimator):
@@ -130,8 +131,8 @@ class _GenerativeClassifier(ClassifierMixin, BaseEstimator):
         """The other columns, each with the reason."""
         return self.posterior_.left_out
 
-    def _table(self, X: Any) -> Table:
-        return Table.of(X).aligned(self.posterior_.schema.names, type(self).__name__)
+    def _table(self, X: Any) -> Features:
+        return Features.of(X).aligned(self.posterior_.schema.names, type(self).__name__)
 
     def predict_joint_log_proba(self, X: Any) -> Array:
         return self.posterior_.log_joint(self._table(X), self.prediction)
@@ -247,8 +248,8 @@ class GaussianClassifier(_GenerativeClassifier):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        # These models refuse gaps in fitting and integrate them out in prediction. The tags have no
-        # word for that, and would otherwise demand an error from predict.
+        # These models refuse missing values in fitting and integrate them out in prediction. The
+        # tags have no word for that, and would otherwise demand an error from predict.
         tags.no_validation = self.covariance != "diagonal"
         tags.input_tags.allow_nan = not tags.no_validation
         return tags

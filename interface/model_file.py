@@ -8,17 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from .analysis.files import write_text
-from .models.catalogue import FAMILIES
-from .models.classifier import PREDICTIONS, ClassifierPosterior, empty_parts
-from .models.errors import InputError, require_choice
-from .models.exact import posterior_of
-from .models.family import Family
-from .models.labels import plain
-from .models.posterior import Posterior
-from .models.schema import Schema
-from .models.statistics import Groups, Statistics
-from .models.target import Array
+from conjugauge.analysis.publishing import write_text
+from conjugauge.models.classifiers.classifier import PREDICTIONS, ClassifierPosterior, empty_parts
+from conjugauge.models.classifiers.schema import Schema
+from conjugauge.models.core.arrays import Array
+from conjugauge.models.core.closed_form import posterior_of
+from conjugauge.models.core.errors import InputError, require_choice
+from conjugauge.models.core.family import Family
+from conjugauge.models.core.labels import plain
+from conjugauge.models.core.posterior import Posterior
+from conjugauge.models.core.statistics import Groups, Statistics
+from conjugauge.models.families.registry import FAMILIES
 
 FORMAT = "conjugauge model"
 FORMAT_VERSION = 1
@@ -45,7 +45,7 @@ def load(path: Any) -> Any:
     saved = read(path)
     if isinstance(saved.posterior, Posterior):
         return replace(saved.posterior, source=saved.source)
-    from .estimators import estimator_of
+    from conjugauge.estimators import estimator_of
 
     return estimator_of(saved.posterior, saved.prediction)
 
@@ -116,7 +116,7 @@ def read(path: Any) -> Saved:
         )
         # Building the posterior tries every prior against its statistics.
         for factor in posterior.factors:
-            factor.law  # noqa: B018
+            factor.posterior  # noqa: B018
         require_choice("prediction", content.get("prediction", "bayes"), PREDICTIONS)
         return Saved(posterior, content.get("prediction", "bayes"), dict(content["source"]))
     except OSError as error:
@@ -181,7 +181,7 @@ def _read_classifier(content: Mapping[str, Any]) -> ClassifierPosterior:
     every = np.arange(len(names))
     schema = Schema(
         range(len(names)) if names == every.tolist() else names,
-        {reading: every[own] for reading, own in content["readings"].items()},
+        {column_type: every[own] for column_type, own in content["readings"].items()},
         np.isin(every, content["given_kinds"]),
         dict(content["left_out"]),
         dict(content["pairs"]),

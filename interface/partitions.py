@@ -5,9 +5,10 @@ from typing import Any
 
 import pandas as pd
 
-from .models.classifier import ClassifierPosterior, Labelled, fit_in_pieces
-from .models.errors import InputError
-from .models.schema import Schema
+from conjugauge.models.classifiers.classifier import ClassifierPosterior, fit_in_pieces
+from conjugauge.models.classifiers.labelled import Labelled
+from conjugauge.models.classifiers.schema import Schema
+from conjugauge.models.core.errors import InputError
 
 MERGE_WIDTH = 8
 SCHEMA_ROWS = 100_000

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from .analysis.result import Result
+from conjugauge.analysis.checking.result import Result
 
 NOMINAL_ALPHA = 1e-4
 
@@ -17,11 +17,11 @@ def assert_agrees(
     """
     __tracebackhide__ = True
     if exact is None:
-        from .analysis.verify import verify
+        from conjugauge.analysis.checking.verify import verify
 
         result = verify(subject, alpha=alpha, **{"progress": False, **options})
     else:
-        from .analysis.check import check
+        from conjugauge.analysis.checking.check import check
 
         result = check(subject, exact, alpha=alpha, **options)
     if result.verdict != "agrees":

@@ -1,1 +1,4 @@
-"""The mathematics: statistics, exact posteriors, PyMC models and decisions."""
+"""The mathematics: statistics, closed-form posteriors, their PyMC models, and decisions.
+
+It imports nothing else of conjugauge. Closed forms import no PyMC.
+"""

@@ -8,6 +8,7 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 DATA = Path(__file__).parents[1] / "data"
+FIXTURE_ROOT = Path(__file__).parent / "fixtures"
 
 
 def _table(name, target):

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from operator import attrgetter
 from typing import Any
 
-from ...models.errors import InputError
+from conjugauge.models.core.errors import InputError
 
 
 @contextmanager

@@ -13,17 +13,17 @@ import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
-from ...models.errors import InputError, require_choice
-from ...models.exact import require_counts
-from ..check import check
-from ..draws import as_trace
-from ..result import Result
-from ..samplers import SAMPLERS, Sampler, sampler_name
-from ..sampling import chosen_seed, sample
-from ..verify import SPENT_PER_LOOK
-from .own_sampler import current_folder_on_path, imported
-from .scoreboard import Row, Scoreboard
-from .suite import SUITE
+from conjugauge.analysis.checking.check import check
+from conjugauge.analysis.checking.result import Result
+from conjugauge.analysis.checking.verify import SPENT_PER_ATTEMPT
+from conjugauge.analysis.draws.trace import as_trace
+from conjugauge.analysis.gauntlet.own_sampler import current_folder_on_path, imported
+from conjugauge.analysis.gauntlet.scoreboard import Row, Scoreboard
+from conjugauge.analysis.gauntlet.suite import SUITE
+from conjugauge.analysis.sampling.sample import chosen_seed, sample
+from conjugauge.analysis.sampling.samplers import SAMPLERS, Sampler, sampler_name
+from conjugauge.models.core.errors import InputError, require_choice
+from conjugauge.models.core.validation import require_counts
 
 LONGEST_MESSAGE = 400
 
@@ -100,15 +100,15 @@ def _resolved(sampler: Sampler) -> tuple[str, Sampler]:
 
 
 def _run_target(name: str, rules: Rules) -> Row:
-    challenge, draws, look = SUITE[name], int(rules.draws), 0
+    challenge, draws, attempt = SUITE[name], int(rules.draws), 0
     model, exact = challenge.build()
     while True:
         # Keyed by the target, so that running it alone gives the same draws.
-        stream = np.random.SeedSequence(rules.seed, spawn_key=(list(SUITE).index(name), look))
+        stream = np.random.SeedSequence(rules.seed, spawn_key=(list(SUITE).index(name), attempt))
         seed = int(stream.generate_state(1)[0]) // 2
-        level = rules.alpha * SPENT_PER_LOOK * (1 - SPENT_PER_LOOK) ** look
-        look += 1
-        row = Row(name, challenge.description, "error", "", draws, look, 0.0)
+        level = rules.alpha * SPENT_PER_ATTEMPT * (1 - SPENT_PER_ATTEMPT) ** attempt
+        attempt += 1
+        row = Row(name, challenge.description, "error", "", draws, attempt, 0.0)
         start = perf_counter()
         try:
             returned = _call(rules, model, draws, seed)

@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from ..pages import render
+from conjugauge.analysis.report.pages import render
 
 NOTES = (
     "Location and spread are the largest errors of any quantity, Monte Carlo noise included.",

@@ -11,11 +11,11 @@ import numpy as np
 import pymc as pm
 import scipy
 
-from ...models.beta_bernoulli import BetaBernoulli
-from ...models.gamma_poisson import GammaPoisson
-from ...models.linear_regression import LinearRegression
-from ...models.normal_known_variance import NormalKnownVariance
-from ...models.target import Array
+from conjugauge.models.core.arrays import Array
+from conjugauge.models.families.beta_bernoulli import BetaBernoulli
+from conjugauge.models.families.gamma_poisson import GammaPoisson
+from conjugauge.models.families.linear_regression import LinearRegression
+from conjugauge.models.families.normal_known_variance import NormalKnownVariance
 
 type Problem = tuple[pm.Model, Any]
 """A model, and its exact answer in a form that `check` takes."""

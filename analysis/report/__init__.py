@@ -1,5 +1,4 @@
-"""The HTML report. Each module computes a few sections as plain data, and a template sets them."""
+"""The HTML report: sections as plain data, plots, templates, and the groups that ArviZ reads.
 
-from .page import report
-
-__all__ = ["report"]
+It may import `checking` and all below it.
+"""

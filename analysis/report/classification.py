@@ -4,13 +4,27 @@ import numpy as np
 import pandas as pd
 from scipy.special import betaincinv, xlogy
 
-from ...models.labels import places
-from ...models.statistics import dense
-from ...models.target import Array
-from ..decision_plots import numeric_features, plot_decision_regions, plot_rejection, proba_given
-from . import panels
-from .content import Figure, LeftOut, Panel, Section, Table, datum, joined, number, short
-from .study import Study
+from conjugauge.analysis.report import panels
+from conjugauge.analysis.report.content import (
+    Figure,
+    LeftOut,
+    Panel,
+    Section,
+    Table,
+    datum,
+    joined,
+    number,
+    short,
+)
+from conjugauge.analysis.report.context import Context
+from conjugauge.analysis.report.decision_plots import (
+    numeric_features,
+    plot_decision_regions,
+    plot_rejection,
+    proba_given,
+)
+from conjugauge.models.core.arrays import Array, dense
+from conjugauge.models.core.labels import places
 
 MOST_CLASSES_IN_TABLE = 10
 CONFIDENCE_EDGES = np.array([0, 0.5, 0.6, 0.7, 0.8, 0.9, 0.99, 1])
@@ -19,23 +33,23 @@ MOST_PLOTTED_ROWS = 5_000
 MOST_PLOTTED_CLASSES, MOST_PLOTTED_COLUMNS = 50, 5_000
 
 
-def _scored(study: Study) -> tuple[Array, Array, Array]:
+def _scored(context: Context) -> tuple[Array, Array, Array]:
     """Each row's held-out probabilities, true class and weight."""
-    held_out = study.held_out
+    held_out = context.held_out
     assert held_out.log_proba is not None and held_out.truth is not None
     return np.exp(held_out.log_proba), held_out.truth, held_out.weights
 
 
-def held_out_predictions(study: Study) -> Section | None:
-    if study.classifier is None:
+def held_out_predictions(context: Context) -> Section | None:
+    if context.classifier is None:
         return None
-    (proba, truth, weights), shares = _scored(study), study.rows.groups.sizes
+    (proba, truth, weights), shares = _scored(context), context.rows.groups.sizes
     shares = shares / shares.sum()
-    loss = -np.average(study.held_out.log_score, weights=weights)
+    loss = -np.average(context.held_out.log_score, weights=weights)
     blind_loss = -xlogy(shares, shares).sum()
     lead = (
-        f"Predicted from the other rows, {study.held_out.accuracy:.1%} of the labels are right and "
-        f"the log loss is {number(loss)}; the class shares alone give {shares.max():.1%} and "
+        f"Predicted from the other rows, {context.held_out.accuracy:.1%} of the labels are right "
+        f"and the log loss is {number(loss)}; the class shares alone give {shares.max():.1%} and "
         f"{number(blind_loss)}."
     )
     text = (
@@ -43,14 +57,14 @@ def held_out_predictions(study: Study) -> Section | None:
         "statistics in turn, with the prior held fixed"
     )
     text += (
-        "." if study.posterior.explicit else ", so a default prior keeps its scale from all rows."
+        "." if context.posterior.explicit else ", so a default prior keeps its scale from all rows."
     )
-    table = _confusion(study, truth, proba.argmax(1), weights)
+    table = _confusion(context, truth, proba.argmax(1), weights)
     return Section("Held-out predictions", lead, [text, table], concern=not loss < blind_loss)
 
 
-def _confusion(study: Study, truth: Array, choice: Array, weights: Array) -> Table:
-    classes = [short(label) for label in study.group_labels or ()]
+def _confusion(context: Context, truth: Array, choice: Array, weights: Array) -> Table:
+    classes = [short(label) for label in context.group_labels or ()]
     counts = pd.Series(weights).groupby([truth, choice]).sum()
     if len(classes) > MOST_CLASSES_IN_TABLE:
         mistakes = counts[[true != decided for true, decided in counts.index]].nlargest(10)
@@ -64,10 +78,10 @@ def _confusion(study: Study, truth: Array, choice: Array, weights: Array) -> Tab
     return Table(caption, ["True", *classes], rows, strong_diagonal=True)
 
 
-def calibration(study: Study) -> Section | None:
-    if study.classifier is None:
+def calibration(context: Context) -> Section | None:
+    if context.classifier is None:
         return None
-    proba, truth, weights = _scored(study)
+    proba, truth, weights = _scored(context)
     sure, right, total = proba.max(1), proba.argmax(1) == truth, weights.sum()
     expected, made = weights @ (1 - sure), weights @ ~right
     # A test at 1%, with one mistake of slack, since a count of rare events is far from normal.
@@ -92,8 +106,8 @@ def calibration(study: Study) -> Section | None:
     head = ["Probability", "Rows", "Expected right", "Right"]
     table = Table("By the probability of the predicted class", head, rows)
     section = Section("Calibration", lead, [table], concern=off)
-    if study.plots:
-        drawn = [_reliability(sizes, stated, observed), _rejection(study, proba, truth, weights)]
+    if context.plots:
+        drawn = [_reliability(sizes, stated, observed), _rejection(context, proba, truth, weights)]
         caption = "Points below the diagonal are overconfident. Bars are 95% intervals."
         section.blocks.insert(0, Figure(caption, drawn))
     return section
@@ -109,27 +123,27 @@ def _reliability(sizes: Array, stated: Array, observed: Array) -> Panel:
     return panels.panel("Stated against observed", ax)
 
 
-def _rejection(study: Study, proba: Array, truth: Array, weights: Array) -> Panel:
+def _rejection(context: Context, proba: Array, truth: Array, weights: Array) -> Panel:
     rows = np.arange(len(truth))
     if np.ptp(weights):
-        rows = study.rng("rejection").choice(rows, MOST_PLOTTED_ROWS, p=weights / weights.sum())
+        rows = context.rng("rejection").choice(rows, MOST_PLOTTED_ROWS, p=weights / weights.sum())
     ax = plot_rejection(proba[rows], truth[rows], ax=panels.new_axes(left=0.2))
     return panels.panel("Rejecting the least sure rows", ax)
 
 
-def decision_regions(study: Study) -> Section | None:
-    posterior = study.classifier
-    if not study.plots or posterior is None:
+def decision_regions(context: Context) -> Section | None:
+    posterior = context.classifier
+    if not context.plots or posterior is None:
         return None
     names, features = posterior.schema.names, numeric_features(posterior)[:2]
     if not features:
         raise LeftOut("the model has no numeric column to draw them over")
     if len(posterior.classes) > MOST_PLOTTED_CLASSES or len(names) > MOST_PLOTTED_COLUMNS:
         raise LeftOut("the model is too large to draw quickly; call plot_decision_regions")
-    groups = study.rows.groups
+    groups = context.rows.groups
     most = min(MOST_PLOTTED_ROWS, 10_000_000 // len(names))
-    chosen = study.rng("regions").permutation(len(groups.index))[:most]
-    table = posterior.labelled(study.data, study.weights).table.rows(chosen)
+    chosen = context.rng("regions").permutation(len(groups.index))[:most]
+    table = posterior.labelled(context.data, context.weights).table.rows(chosen)
     positions, truth = places(features, names), groups.index[chosen]
     points = dense(table.numbers(positions))
     if np.isnan(points).all(0).any():

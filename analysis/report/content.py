@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..pages import plot_label
+from conjugauge.analysis.report.pages import plot_label
 
 
 @dataclass(frozen=True)

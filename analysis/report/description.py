@@ -6,73 +6,82 @@ from typing import Any
 
 import numpy as np
 
-from ...models.classifier import ClassifierPosterior
-from ...models.dirichlet import Dirichlet
-from ...models.dirichlet_multinomial import DirichletMultinomial
-from ...models.family import Family
-from ...models.posterior import Posterior
-from ...models.target import shape_of
-from .content import Section, Table, between, counted, datum, joined, number, short
-from .laws import of_columns
-from .study import Study
+from conjugauge.analysis.report.content import (
+    Section,
+    Table,
+    between,
+    counted,
+    datum,
+    joined,
+    number,
+    short,
+)
+from conjugauge.analysis.report.context import Context
+from conjugauge.analysis.report.parameters import of_columns
+from conjugauge.models.classifiers.classifier import ClassifierPosterior
+from conjugauge.models.core.axes import shape_of
+from conjugauge.models.core.family import Family
+from conjugauge.models.core.posterior import Posterior
+from conjugauge.models.families.dirichlet import DirichletFamily
+from conjugauge.models.families.dirichlet_multinomial import DirichletMultinomial
 
 MOST_GROUPS = 12
 MOST_CONTRASTS = 10
 MOST_COLUMNS_WITH_OWN_PRIOR = 8
 
 
-def data_and_model(study: Study) -> Section:
-    posterior, blocks = study.posterior, []
+def data_and_model(context: Context) -> Section:
+    posterior, blocks = context.posterior, []
     if isinstance(posterior, ClassifierPosterior):
         used = len(posterior.schema.names) - len(posterior.left_out)
         lead = (
             f"{posterior.title.split(':')[0]} was fitted to "
-            f"{counted(study.fitted_sizes.sum(), 'row')} in "
+            f"{counted(context.fitted_sizes.sum(), 'row')} in "
             f"{counted(len(posterior.classes), 'class', 'classes')}, "
             f"using {counted(used, 'column')}"
         )
-        blocks += _classifier_blocks(study, posterior)
+        blocks += _classifier_blocks(context, posterior)
     else:
         assert isinstance(posterior, Posterior)
         unit = "item" if isinstance(posterior.family, DirichletMultinomial) else "observation"
         groups = f" in {counted(len(posterior.groups), 'group')}" if posterior.groups else ""
-        total = counted(study.fitted_sizes.sum(), unit)
+        total = counted(context.fitted_sizes.sum(), unit)
         lead = f"{type(posterior.family).__name__} was fitted to {total}{groups}"
         row = [", ".join(posterior.variables), _written(posterior.prior, posterior.explicit)]
         blocks.append(Table("Prior", ["Parameters", "Prior"], [row], 2))
     if not posterior.explicit:
         blocks.append("* A default prior, which took its location or scale from the data.")
-    if study.group_labels is not None:
-        blocks.insert(0, _sizes(study))
-    if study.is_sample and study.given_rows is not None:
+    if context.group_labels is not None:
+        blocks.insert(0, _sizes(context))
+    if context.is_sample and context.given_rows is not None:
         blocks.insert(
             0,
-            f"The checks of fit use a sample of {counted(len(study.given_rows), 'row')}, so an odd "
-            "row outside it is not seen. The posterior uses all rows.",
+            f"The checks of fit use a sample of {counted(len(context.given_rows), 'row')}, so an "
+            f"odd row outside it is not seen. The posterior uses all rows.",
         )
     return Section(
         "Data and model", f"{lead}; it has {counted(posterior.size, 'parameter')}.", blocks
     )
 
 
-def _sizes(study: Study) -> Table:
-    labels, sizes = study.group_labels or (), study.fitted_sizes
+def _sizes(context: Context) -> Table:
+    labels, sizes = context.group_labels or (), context.fitted_sizes
     largest = np.sort(np.argsort(-sizes, kind="stable")[:MOST_GROUPS])
-    kind, kinds = ("Class", "classes") if study.classifier else ("Group", "groups")
+    kind, kinds = ("Class", "classes") if context.classifier else ("Group", "groups")
     rows = [[short(labels[i]), datum(sizes[i]), f"{sizes[i] / sizes.sum():.1%}"] for i in largest]
     caption = f"The {len(rows)} largest {kinds}" if len(rows) < len(sizes) else kinds.title()
     return Table(caption, [kind, "Count", "Share"], rows)
 
 
-def _classifier_blocks(study: Study, posterior: ClassifierPosterior) -> list[Any]:
-    by_reading: dict[str, list[Any]] = {}
-    for name, reading in posterior.schema.readings.items():
+def _classifier_blocks(context: Context, posterior: ClassifierPosterior) -> list[Any]:
+    by_type: dict[str, list[Any]] = {}
+    for name, column_type in posterior.schema.column_types.items():
         why = posterior.left_out.get(name)
-        by_reading.setdefault(f"left out: {why}" if why else reading, []).append(name)
+        by_type.setdefault(f"left out: {why}" if why else column_type, []).append(name)
     for name, why in posterior.schema.left_out.items():
-        by_reading.setdefault(f"left out: {why}", []).append(name)
-    order = sorted(by_reading, key=lambda reading: reading.startswith("left out"))
-    rows = [[reading, joined(by_reading[reading], most=30)] for reading in order]
+        by_type.setdefault(f"left out: {why}", []).append(name)
+    order = sorted(by_type, key=lambda column_type: column_type.startswith("left out"))
+    rows = [[column_type, joined(by_type[column_type], most=30)] for column_type in order]
     blocks: list[Any] = [Table("Columns", ["Read as", "Columns"], rows, 2)]
     if posterior.unlabelled:
         blocks.append(f"Left out for want of a label: {counted(posterior.unlabelled, 'row')}.")
@@ -101,22 +110,22 @@ def _priors(posterior: ClassifierPosterior) -> Iterator[list[str]]:
 
 def _written(prior: Family, explicit: bool) -> str:
     text = repr(prior)
-    if isinstance(prior, Dirichlet) and not np.ptp(prior.alpha):
+    if isinstance(prior, DirichletFamily) and not np.ptp(prior.alpha):
         text = f"{type(prior).__name__}(alpha={prior.alpha.flat[0]:g})"
     # The space lets a narrow page break the line there.
     return text.replace("(", " (", 1) + " *" * (not explicit)
 
 
-def contrasts(study: Study) -> Section | None:
-    posterior = study.posterior
+def contrasts(context: Context) -> Section | None:
+    posterior = context.posterior
     if not isinstance(posterior, Posterior) or len(posterior.groups or ()) < 2:
         return None
     groups, (variable, axes) = posterior.groups or (), next(iter(posterior.variables.items()))
-    largest = np.sort(np.argsort(-study.fitted_sizes, kind="stable")[:5])
+    largest = np.sort(np.argsort(-context.fitted_sizes, kind="stable")[:5])
     levels: list[Any] = [None]
     if len(axes) > 1:
         levels = [
-            axes[1].labels[i] for i in np.argsort(-study.parameters[0].interest, kind="stable")
+            axes[1].labels[i] for i in np.argsort(-context.parameters[0].interest, kind="stable")
         ]
     wanted = (
         (groups[a], groups[b], level) for level in levels for a, b in combinations(largest, 2)

@@ -3,9 +3,18 @@
 import numpy as np
 import pandas as pd
 
-from . import panels
-from .content import Figure, LeftOut, Panel, Section, Table, counted, number, short
-from .study import Study
+from conjugauge.analysis.report import panels
+from conjugauge.analysis.report.content import (
+    Figure,
+    LeftOut,
+    Panel,
+    Section,
+    Table,
+    counted,
+    number,
+    short,
+)
+from conjugauge.analysis.report.context import Context
 
 DRAWS = 1_000
 MOST_ROWS = 1_000
@@ -14,10 +23,10 @@ MOST_PARAMETERS = 5_000
 GOOD_PARETO_K = 0.7
 
 
-def model_comparison(study: Study) -> Section | None:
-    if study.comparison is None:
+def model_comparison(context: Context) -> Section | None:
+    if context.comparison is None:
         return None
-    table = study.comparison.sort_values("log_score", ascending=False, kind="stable")
+    table = context.comparison.sort_values("log_score", ascending=False, kind="stable")
     lead = f"{short(table.index[0])} has the best leave-one-out log score"
     if len(table) > 1:
         gap, error = -table["difference"].iloc[1], table["difference_se"].iloc[1]
@@ -38,10 +47,10 @@ def model_comparison(study: Study) -> Section | None:
     return Section("Model comparison", lead + ".", [Table(caption, head, rows)])
 
 
-def psis_against_exact(study: Study) -> Section | None:
-    if not study.plots:
+def psis_against_exact(context: Context) -> Section | None:
+    if not context.plots:
         return None
-    table, source = _compared(study)
+    table, source = _compared(context)
     exact, psis = (table["weight"] @ table[column] for column in ("exact", "psis"))
     flagged = int((table["pareto_k"] > GOOD_PARETO_K).sum())
     lead = (
@@ -51,14 +60,14 @@ def psis_against_exact(study: Study) -> Section | None:
     )
     quantity = (
         "the joint log p(x, y | the other rows)"
-        if study.classifier
+        if context.classifier
         else "log p(row | the other rows)"
     )
     text = (
         f"Both sides are sums of {quantity}, with the prior held fixed. PSIS uses {source}. This "
         "tests the approximation, not the fit."
     )
-    if len(table) < (~study.rows.blank).sum():
+    if len(table) < (~context.rows.blank).sum():
         text += f" The rows are the {LEAST_LIKELY_ROWS} least likely and a random sample."
     distinct = table.drop_duplicates("exact")
     worst = distinct.iloc[np.argsort(-distinct["difference"].abs().to_numpy())[:3]]
@@ -76,16 +85,16 @@ def psis_against_exact(study: Study) -> Section | None:
     return section
 
 
-def _compared(study: Study) -> tuple[pd.DataFrame, str]:
-    from ..draws import as_trace
-    from ..loo import LEAST_DRAWS, beside_psis
+def _compared(context: Context) -> tuple[pd.DataFrame, str]:
+    from conjugauge.analysis.draws.trace import as_trace
+    from conjugauge.analysis.report.psis import LEAST_DRAWS, beside_psis
 
-    rows, exact, result = study.rows, study.held_out.log_predictive, study.result
-    if study.posterior.size > MOST_PARAMETERS:
+    rows, exact, result = context.rows, context.held_out.log_predictive, context.result
+    if context.posterior.size > MOST_PARAMETERS:
         raise LeftOut(f"PSIS is slow past {MOST_PARAMETERS:,} parameters; call check_loo")
     order = np.argsort(exact)
     order = order[~rows.blank[order]]
-    others = study.rng("psis").permutation(order[LEAST_LIKELY_ROWS:])
+    others = context.rng("psis").permutation(order[LEAST_LIKELY_ROWS:])
     chosen = np.sort(np.append(order[:LEAST_LIKELY_ROWS], others)[:MOST_ROWS])
 
     # Draws that the check could not even score may lie where there is no likelihood.
@@ -96,7 +105,7 @@ def _compared(study: Study) -> tuple[pd.DataFrame, str]:
         sampled, source = sampled.isel(draw=slice(None, None, step)), "of the sampler's draws"
     else:
         sampled, source = (
-            study.posterior.draw(1, DRAWS, study.seed)["posterior"].dataset,
+            context.posterior.draw(1, DRAWS, context.seed)["posterior"].dataset,
             "exact draws",
         )
     count = sampled.sizes["chain"] * sampled.sizes["draw"]

@@ -8,18 +8,26 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ...models.errors import InputError
-from ...models.exact import Exact, checked_seed, posterior_of
-from ..files import require_writable, write_text
-from ..pages import render
-from ..result import Result
-from . import classification, description, leave_one_out, predictive, unlikely_rows, updating
-from .content import LeftOut, Section, counted, joined
-from .panels import drawing
-from .sampler import sampler_sections
-from .study import Study
+from conjugauge.analysis.checking.result import Result
+from conjugauge.analysis.publishing import require_writable, write_text
+from conjugauge.analysis.report import (
+    classification,
+    description,
+    leave_one_out,
+    predictive,
+    unlikely_rows,
+    updating,
+)
+from conjugauge.analysis.report.content import LeftOut, Section, counted, joined
+from conjugauge.analysis.report.context import Context
+from conjugauge.analysis.report.pages import render
+from conjugauge.analysis.report.panels import drawing
+from conjugauge.analysis.report.sampler import sampler_sections
+from conjugauge.models.core.closed_form import ClosedForm, posterior_of
+from conjugauge.models.core.errors import InputError
+from conjugauge.models.core.validation import checked_seed
 
-type Steps = Mapping[str, Callable[[Study], Section | None]]
+type Steps = Mapping[str, Callable[[Context], Section | None]]
 """By title. A step gives None where its section does not apply."""
 
 MODEL: Steps = {
@@ -74,8 +82,8 @@ def report(
         For the simulated data. The default is the result's seed, or else 0.
     """
     result = subject if isinstance(subject, Result) else None
-    target = posterior_of(subject if result is None else result.target)
-    if result is None and not isinstance(target, Exact):
+    reference = posterior_of(subject if result is None else result.reference)
+    if result is None and not isinstance(reference, ClosedForm):
         raise InputError(
             "report takes the result of check or verify, a posterior or a fitted classifier; got "
             f"{type(subject).__name__}"
@@ -86,42 +94,42 @@ def report(
     require_writable(path.parent, [path.name])
     seed = checked_seed(seed if seed is not None else getattr(result, "seed", None)) or 0
 
-    study = None
-    if isinstance(target, Exact):
-        study = Study(target, result, data, weights, by, comparison, plots, seed)
+    context = None
+    if isinstance(reference, ClosedForm):
+        context = Context(reference, result, data, weights, by, comparison, plots, seed)
     # Heavy tails and empty groups overflow on the way; what is not finite is shown as such.
     with drawing() if plots else nullcontext(), np.errstate(all="ignore"):
-        model = [_foreign_model(target)] if study is None else _sections(study, MODEL)
+        model = [_foreign_model(reference)] if context is None else _sections(context, MODEL)
         sampler = [] if result is None else sampler_sections(result, plots)
-        fit = [] if study is None else _sections(study, FIT)
+        fit = [] if context is None else _sections(context, FIT)
     model[0].blocks[:0] = [notes] if isinstance(notes, str) else [str(note) for note in notes]
 
     page = render(
         "report.html",
-        title=title or ("Check of MCMC draws" if study is None else target.title),
-        seed=getattr(result, "seed", None) if study is None else seed,
+        title=title or ("Check of MCMC draws" if context is None else reference.title),
+        seed=getattr(result, "seed", None) if context is None else seed,
         result=result,
         parts={"The model": model, "Is the sampler right?": sampler, "Does the model fit?": fit},
         concerns=[section for section in model + fit if section.concern],
-        why_unchecked=_why_unchecked(study),
+        why_unchecked=_why_unchecked(context),
     )
     # A label from a badly decoded file may hold half a surrogate pair.
     return write_text(path, page.encode(errors="replace").decode())
 
 
-def _why_unchecked(study: Study | None) -> str | None:
-    if study is None:
+def _why_unchecked(context: Context | None) -> str | None:
+    if context is None:
         return "The checks of fit need one of conjugauge's own models."
-    if study.given_rows is None or study.given_rows.blank.all():
+    if context.given_rows is None or context.given_rows.blank.all():
         return "The checks of fit need observed rows, and the report was given none."
     return None
 
 
-def _sections(study: Study, steps: Steps) -> list[Section]:
+def _sections(context: Context, steps: Steps) -> list[Section]:
     sections = []
     for title, step in steps.items():
         try:
-            section = step(study)
+            section = step(context)
         except LeftOut as reason:
             section = Section(title, f"Left out, because {reason}.")
         if section is not None:
@@ -129,8 +137,8 @@ def _sections(study: Study, steps: Steps) -> list[Section]:
     return sections
 
 
-def _foreign_model(target: Any) -> Section:
-    names = list(getattr(target, "variables", ()))
+def _foreign_model(reference: Any) -> Section:
+    names = list(getattr(reference, "variables", ()))
     lead = "No variable has an exact answer."
     if names:
         lead = f"The exact answer covers {counted(len(names), 'variable')}: {joined(names, 12)}."

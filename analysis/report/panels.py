@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ..pages import COLOURS, plain_text_figures, svg_uri
-from .content import Panel
+from conjugauge.analysis.report.content import Panel
+from conjugauge.analysis.report.pages import COLOURS, plain_text_figures, svg_uri
 
 BLUE, ORANGE, GREEN = COLOURS[:3]
 INK, GREY = "#1c2330", "#8a8f98"

@@ -5,11 +5,11 @@ from itertools import combinations
 
 import numpy as np
 
-from ...models.target import Array
-from .content import Section, Table, between, counted, number
-from .predictive_plots import predictive_figure
-from .replicates import Column, Replicates, simulate
-from .study import Study
+from conjugauge.analysis.report.content import Section, Table, between, counted, number
+from conjugauge.analysis.report.context import Context
+from conjugauge.analysis.report.predictive_plots import predictive_figure
+from conjugauge.analysis.report.replicates import Replicates, SimulatedColumn, simulate
+from conjugauge.models.core.arrays import Array
 
 PRIOR_REPLICATES = 100
 POSTERIOR_REPLICATES = 200
@@ -20,8 +20,8 @@ type Statistic = tuple[str, Array]
 """A name, and the value in each data set, the observed one first."""
 
 
-def prior_predictive(study: Study) -> Section:
-    replicates = simulate(study, PRIOR_REPLICATES, prior=True)
+def prior_predictive(context: Context) -> Section:
+    replicates = simulate(context, PRIOR_REPLICATES, prior=True)
     means = [(f"{_mean(c)} of {c.name}", c.values[:, c.seen].mean(1)) for c in replicates.columns]
     outside = [(name, x) for name, x in means if not x[1:].min() <= x[0] <= x[1:].max()]
     name, values = (outside or means)[0]
@@ -30,22 +30,22 @@ def prior_predictive(study: Study) -> Section:
         lead = "The data lie outside what the prior expects"
     lead += f": {_comparison(name, values, replicates)}."
     text = replicates.scope
-    if not study.posterior.explicit:
+    if not context.posterior.explicit:
         text += " A default prior takes its scale from these data, so agreement here says little."
     rows = [[name, *_cells(values)] for name, values in (outside or means)[:MOST_ROWS]]
     table = Table("Under the prior alone", ["Statistic", "Observed", "95% of simulations"], rows)
     # A classifier's flat default expects no word to be rare, and the data soon overrule it.
-    classifier = study.classifier
+    classifier = context.classifier
     chosen = classifier is None or bool(classifier.priors)
     section = Section("Prior predictive", lead, [text, table], concern=bool(outside) and chosen)
-    if study.plots:
-        section.blocks.insert(1, predictive_figure(study, replicates, prior=True))
+    if context.plots:
+        section.blocks.insert(1, predictive_figure(context, replicates, prior=True))
     return section
 
 
-def posterior_predictive(study: Study) -> Section:
-    replicates = simulate(study, POSTERIOR_REPLICATES, prior=False)
-    names, series = zip(*_statistics(study, replicates), strict=True)
+def posterior_predictive(context: Context) -> Section:
+    replicates = simulate(context, POSTERIOR_REPLICATES, prior=False)
+    names, series = zip(*_statistics(context, replicates), strict=True)
     values = np.nan_to_num(np.array(series))
     spread = values.std(1, keepdims=True)
     moves = spread > 1e-13 * abs(values).max(1, keepdims=True)
@@ -62,24 +62,24 @@ def posterior_predictive(study: Study) -> Section:
     elif len(names) == 1:
         lead = f"Simulated data match the observed: {worst}."
     text = f"{replicates.scope} The p-values allow for the number of statistics."
-    independent = study.classifier and study.classifier.covariance in (None, "diagonal")
+    independent = context.classifier and context.classifier.covariance in (None, "diagonal")
     if failed and independent and names[order[0]].startswith("correlation"):
         text += (
             " This model takes the columns to be independent within a class. It may classify well "
             "all the same, but it tends to be too sure; see the calibration."
         )
-    if all(column.kind == "share" for column in replicates.columns) and not study.classifier:
+    if all(column.kind == "share" for column in replicates.columns) and not context.classifier:
         text += " The model has a parameter for each share, so only a strong prior can fail here."
     rows = [[names[i], *_cells(values[i]), f"{p_values[i]:.3f}"] for i in order[:MOST_ROWS]]
     head = ["Statistic", "Observed", "95% of simulations", "p-value"]
     table = Table("The statistics that are reproduced worst", head, rows)
     section = Section("Posterior predictive", lead, [text, table], concern=bool(failed))
-    if study.plots:
-        section.blocks.insert(1, predictive_figure(study, replicates, prior=False))
+    if context.plots:
+        section.blocks.insert(1, predictive_figure(context, replicates, prior=False))
     return section
 
 
-def _mean(column: Column) -> str:
+def _mean(column: SimulatedColumn) -> str:
     return "share" if column.kind == "share" else "mean"
 
 
@@ -94,12 +94,12 @@ def _comparison(name: str, values: Array, replicates: Replicates) -> str:
     return f"the {name} is {observed}{where}, against {simulated} in 95% of simulations"
 
 
-def _statistics(study: Study, replicates: Replicates) -> Iterator[Statistic]:
-    regression = study.rows.blocks[0].regression
+def _statistics(context: Context, replicates: Replicates) -> Iterator[Statistic]:
+    regression = context.rows.blocks[0].regression
     for column in replicates.columns:
         noun = f"the residuals of {column.name}" if regression else column.name
         for group, members in replicates.groups.items():
-            own, where = members & column.seen, study.in_group(group)
+            own, where = members & column.seen, context.in_group(group)
             if own.any():
                 yield f"{_mean(column)} of {column.name}{where}", column.values[:, own].mean(1)
             if own.sum() > 2 and column.kind != "share":
@@ -112,10 +112,10 @@ def _statistics(study: Study, replicates: Replicates) -> Iterator[Statistic]:
                 yield from _trends(column, scores)
         if column.kind == "count":
             yield f"share of zeros in {column.name}", (column.values[:, column.seen] == 0).mean(1)
-    yield from _correlations(study, replicates)
+    yield from _correlations(context, replicates)
 
 
-def _trends(column: Column, scores: Array) -> Iterator[Statistic]:
+def _trends(column: SimulatedColumn, scores: Array) -> Iterator[Statistic]:
     [fitted] = _standardised(column.values[:, column.seen].mean(0)[None])
     [bend] = _standardised(fitted[None] ** 2)
     yield "correlation between the residuals and the squared fit", (scores * bend).mean(1)
@@ -123,11 +123,13 @@ def _trends(column: Column, scores: Array) -> Iterator[Statistic]:
     yield "correlation between the residuals' size and the fit", (sizes * fitted).mean(1)
 
 
-def _correlations(study: Study, replicates: Replicates) -> Iterator[Statistic]:
+def _correlations(context: Context, replicates: Replicates) -> Iterator[Statistic]:
     columns = replicates.columns
     scores = np.stack([_standardised(column.residuals) for column in columns], axis=1)
     matrices = scores @ scores.mT / scores.shape[-1]
-    within = " within classes" if study.classifier else " within groups" * bool(study.group_labels)
+    within = (
+        " within classes" if context.classifier else " within groups" * bool(context.group_labels)
+    )
     for (i, first), (j, second) in combinations(enumerate(columns), 2):
         if first.source != second.source:
             yield f"correlation of {first.name} and {second.name}{within}", matrices[:, i, j]

@@ -4,29 +4,29 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..pages import plot_label
-from . import panels
-from .content import Figure, Panel
-from .replicates import Column, Replicates
-from .study import Study
+from conjugauge.analysis.report import panels
+from conjugauge.analysis.report.content import Figure, Panel
+from conjugauge.analysis.report.context import Context
+from conjugauge.analysis.report.pages import plot_label
+from conjugauge.analysis.report.replicates import Replicates, SimulatedColumn
 
 CURVES = 15
 MOST_SHARES = 6
 LEAST_VALUES_FOR_DENSITY = 20
 
 
-def predictive_figure(study: Study, replicates: Replicates, *, prior: bool) -> Figure:
+def predictive_figure(context: Context, replicates: Replicates, *, prior: bool) -> Figure:
     shares = [column for column in replicates.columns if column.kind == "share"]
     numbers = [column for column in replicates.columns if column.kind != "share"]
     drawn = [_curves(column, prior) for column in numbers[: panels.MOST_PANELS - bool(shares)]]
     captions = [f"The observed data in black, and {CURVES} simulated sets in blue."] * bool(drawn)
     if shares:
-        drawn.append(_shares(study, replicates, shares))
+        drawn.append(_shares(context, replicates, shares))
         captions.append("A black dot is an observed share, and its bar spans 95% of simulations.")
     return Figure(" ".join(captions), drawn)
 
 
-def _curves(column: Column, prior: bool) -> Panel:
+def _curves(column: SimulatedColumn, prior: bool) -> Panel:
     import arviz as az
     import xarray as xr
 
@@ -59,7 +59,7 @@ def _curves(column: Column, prior: bool) -> Panel:
     return panels.panel(column.name, ax)
 
 
-def _shares(study: Study, replicates: Replicates, columns: Sequence[Column]) -> Panel:
+def _shares(context: Context, replicates: Replicates, columns: Sequence[SimulatedColumn]) -> Panel:
     cells = [
         (column.name, group, column.values[:, members & column.seen].mean(1))
         for column in columns
@@ -72,7 +72,7 @@ def _shares(study: Study, replicates: Replicates, columns: Sequence[Column]) -> 
         ax.axhline(place, color=panels.GREY, alpha=0.4, lw=0.5)
         ax.plot(ends, [place] * 2, color=panels.BLUE, alpha=0.5, lw=4, solid_capstyle="round")
         ax.plot(values[0], place, "o", color=panels.INK, ms=4)
-        label = plot_label(name, 24) + plot_label(study.in_group(group), 24)
+        label = plot_label(name, 24) + plot_label(context.in_group(group), 24)
         ax.text(0, place - 0.2, label, size=7.5, transform=ax.get_yaxis_transform())
     ax.set(ylim=(len(cells) - 0.6, -0.7), xlabel="share")
     return panels.panel("Shares", ax)

@@ -6,16 +6,16 @@ from functools import cached_property
 
 import numpy as np
 
-from ...models.beta_bernoulli import CoinFamily
-from ...models.dirichlet import Dirichlet
-from ...models.dirichlet_multinomial import DirichletMultinomial
-from ...models.gamma_poisson import GammaPoisson
-from ...models.statistics import dense, map_cells
-from ...models.target import Array, shape_of
-from ..fitted_rows import Block, FittedRows, replicate
-from .content import LeftOut
-from .laws import of_columns
-from .study import Study
+from conjugauge.analysis.report.content import LeftOut
+from conjugauge.analysis.report.context import Context
+from conjugauge.analysis.report.fitted_rows import FactorRows, FittedRows, replicate
+from conjugauge.analysis.report.parameters import of_columns
+from conjugauge.models.core.arrays import Array, dense, map_cells
+from conjugauge.models.core.axes import shape_of
+from conjugauge.models.families.beta_bernoulli import CoinFamily
+from conjugauge.models.families.dirichlet import DirichletFamily
+from conjugauge.models.families.dirichlet_multinomial import DirichletMultinomial
+from conjugauge.models.families.gamma_poisson import GammaPoisson
 
 MOST_COLUMNS = 12
 MOST_ROWS = 1_000
@@ -23,7 +23,7 @@ MOST_GROUPS = 8
 
 
 @dataclass(frozen=True)
-class Column:
+class SimulatedColumn:
     name: str
     kind: str
     """A "measure", a "count", or a "share" of zeros and ones."""
@@ -38,13 +38,13 @@ class Column:
 
     @cached_property
     def residuals(self) -> Array:
-        """From each row's expected value, and 0 in a gap."""
+        """From each row's expected value, and 0 in a missing value."""
         return np.where(self.seen, self.values - self.values.mean(0), 0)
 
 
 @dataclass(frozen=True)
 class Replicates:
-    columns: Sequence[Column]
+    columns: Sequence[SimulatedColumn]
     """The most telling first."""
     index: Array
     """Each row's group."""
@@ -60,14 +60,14 @@ class Replicates:
         return {int(group): self.index == group for group in largest if sizes[group]}
 
 
-def simulate(study: Study, count: int, *, prior: bool) -> Replicates:
+def simulate(context: Context, count: int, *, prior: bool) -> Replicates:
     source = "prior" if prior else "posterior"
-    rng, everything = study.rng(source), study.rows
-    rows = everything.take(_drawn_rows(everything, study.rng("rows")))
+    rng, everything = context.rng(source), context.rows
+    rows = everything.take(_drawn_rows(everything, context.rng("rows")))
     candidates = [
         (-interest, number, column)
         for number, block in enumerate(rows.blocks)
-        for interest, column in _candidates(block, study.parameters[number].interest)
+        for interest, column in _candidates(block, context.parameters[number].interest)
     ]
     chosen, columns = sorted(candidates)[:MOST_COLUMNS], {}
     for number, block in enumerate(rows.blocks):
@@ -79,15 +79,15 @@ def simulate(study: Study, count: int, *, prior: bool) -> Replicates:
         except ValueError as error:
             raise LeftOut(f"data simulated from the {source} overflow; it is too vague") from error
         for column, series in zip(own, values, strict=True):
-            name, origin = study.column_name(block, column), (number, _variable_of(block, column))
-            columns[number, column] = Column(name, _kind(block), origin, series)
+            name, origin = context.column_name(block, column), (number, _variable_of(block, column))
+            columns[number, column] = SimulatedColumn(name, _kind(block), origin, series)
     usable = [c for c in (columns[entry[1:]] for entry in chosen) if c.seen.any()]
     if not usable:
         raise LeftOut("no column has observed values")
 
     scope = f"{count} data sets were simulated from the exact {source}"
     is_sample = (
-        study.is_sample or len(rows) < everything.groups.weights[~everything.blank].sum() - 1
+        context.is_sample or len(rows) < everything.groups.weights[~everything.blank].sum() - 1
     )
     if is_sample:
         scope += f", for {len(rows):,} of the observations, chosen at random"
@@ -104,49 +104,53 @@ def _drawn_rows(rows: FittedRows, rng: np.random.Generator) -> Array:
     return np.searchsorted(ends, (picks + 0.5) * ends[-1] / total)
 
 
-def _candidates(block: Block, interest: Array) -> Iterator[tuple[float, int]]:
+def _candidates(block: FactorRows, interest: Array) -> Iterator[tuple[float, int]]:
     if block.axis is None:
         yield 0.0, 0
         return
-    law, order = block.factor.law, np.argsort(-interest, kind="stable")
-    if isinstance(law, Dirichlet):
+    distribution, order = block.factor.posterior, np.argsort(-interest, kind="stable")
+    if isinstance(distribution, DirichletFamily):
         # The second of two levels says nothing that the first does not.
-        order = order[~np.isin(order, [s.start for s in law.segments if s.stop - s.start == 2])]
+        order = order[
+            ~np.isin(order, [s.start for s in distribution.segments if s.stop - s.start == 2])
+        ]
     yield from ((float(interest[column]), int(column)) for column in order[:MOST_COLUMNS])
 
 
-def _variable_of(block: Block, column: int) -> int:
-    law = block.factor.law
-    if isinstance(law, Dirichlet):
-        return next(i for i, segment in enumerate(law.segments) if column < segment.stop)
+def _variable_of(block: FactorRows, column: int) -> int:
+    distribution = block.factor.posterior
+    if isinstance(distribution, DirichletFamily):
+        return next(i for i, segment in enumerate(distribution.segments) if column < segment.stop)
     return column
 
 
-def _kind(block: Block) -> str:
-    if isinstance(block.factor.law, GammaPoisson | DirichletMultinomial):
+def _kind(block: FactorRows) -> str:
+    if isinstance(block.factor.posterior, GammaPoisson | DirichletMultinomial):
         return "count"
-    return "share" if isinstance(block.factor.law, CoinFamily | Dirichlet) else "measure"
+    return (
+        "share" if isinstance(block.factor.posterior, CoinFamily | DirichletFamily) else "measure"
+    )
 
 
 def _simulated(
-    block: Block, columns: Array, count: int, prior: bool, rng: np.random.Generator
+    block: FactorRows, columns: Array, count: int, prior: bool, rng: np.random.Generator
 ) -> Array:
     """Shape (column, 1 + count, row), with the observed values first."""
     factor, index = block.factor, block.groups.index
-    law, like = (factor.without_data() if prior else factor).law, block.rows
+    distribution, like = (factor.without_data() if prior else factor).posterior, block.rows
     if block.axis is not None:
         like = np.where(block.missing[:, None], np.nan, dense(like[:, columns]))
-        law = of_columns(law, shape_of(next(iter(factor.axes.values()))), columns)
-    values = law.random(rng, count)
-    if isinstance(factor.law, Dirichlet):
-        counts, segments = map_cells(np.nan_to_num, block.rows), factor.law.segments
+        distribution = of_columns(distribution, shape_of(next(iter(factor.axes.values()))), columns)
+    values = distribution.random(rng, count)
+    if isinstance(factor.posterior, DirichletFamily):
+        counts, segments = map_cells(np.nan_to_num, block.rows), factor.posterior.segments
         own = (segments[_variable_of(block, column)] for column in columns)
         trials = np.column_stack([counts[:, segment].sum(1) for segment in own])
         like = np.where(trials > 0, np.nan_to_num(like), np.nan)
         shares = values["theta"].reshape(count, block.groups.count, -1)[:, index]
         new = np.where(trials > 0, rng.binomial(trials.round().astype(int), shares), np.nan)
     else:
-        new = replicate(law, values, like, block.groups, rng)
+        new = replicate(distribution, values, like, block.groups, rng)
     observed = like[:, -1] if block.regression else like
     if not np.isfinite(new[:, ~np.isnan(observed)] ** 2).all():
         raise ValueError("overflow")

@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from ..result import Result
-from .content import Section, Table, counted, number, short
-from .panels import MOST_PANELS
+from conjugauge.analysis.checking.result import Result
+from conjugauge.analysis.report.content import Section, Table, counted, number, short
+from conjugauge.analysis.report.panels import MOST_PANELS
 
 MOST_ROWS = 12
 
@@ -13,8 +13,8 @@ MOST_ROWS = 12
 def sampler_sections(result: Result, plots: bool) -> list[Section]:
     mixing, agreement = _convergence(result), _agreement(result)
     if plots:
-        from . import sampler_plots
-        from .series import tested_series, worst_mixing_series
+        from conjugauge.analysis.report import sampler_plots
+        from conjugauge.analysis.report.series import tested_series, worst_mixing_series
 
         table, slowest, furthest = result.table, [], []
         if len(table):

@@ -7,11 +7,11 @@ import arviz as az
 import numpy as np
 import xarray as xr
 
-from ..pages import COLOURS
-from ..result import Result
-from . import panels
-from .content import Figure, Panel
-from .series import Series
+from conjugauge.analysis.checking.result import Result
+from conjugauge.analysis.report import panels
+from conjugauge.analysis.report.content import Figure, Panel
+from conjugauge.analysis.report.pages import COLOURS
+from conjugauge.analysis.report.series import Series
 
 MOST_CHAINS = 8
 MOST_TRACED_DRAWS = 500
@@ -31,11 +31,13 @@ def chains(series: Sequence[Series]) -> list[Any]:
     caption += f" One draw in {every} is shown." * (every > 1)
     caption += f" These are the first {MOST_CHAINS} chains." * (count > MOST_CHAINS)
     figures = [Figure(caption, traces)]
-    ranked = [one for one in series if one.varies and not hasattr(one.law, "pmf")]
+    ranked = [one for one in series if one.varies and not hasattr(one.distribution, "pmf")]
     if ranked and count > 1 and length >= LEAST_RANKED_DRAWS:
         style = {"ecdf_lines": {"width": 1}, "remove_axis": False}
         ranks = _by_chain(az.plot_rank, ranked, step, style, "fractional rank")
-        caption = "Each chain's ranks, as the gap from a uniform law. Mixed chains stay near 0."
+        caption = (
+            "Each chain's ranks, as the gap from a uniform distribution. Mixed chains stay near 0."
+        )
         figures.append(Figure(caption, ranks))
     return figures
 
@@ -63,25 +65,29 @@ def _by_chain(
 
 def densities(series: Sequence[Series]) -> list[Any]:
     drawn = [_density(one) for one in series if np.isfinite(one.values).any()]
-    caption = "The quantities that agree worst: the exact law in black, over the draws in blue."
+    caption = (
+        "The quantities that agree worst: the exact distribution in black, over the draws in blue."
+    )
     return [Figure(caption, drawn)] if drawn else []
 
 
 def _density(series: Series) -> Panel:
-    ax, law = panels.new_axes(left=0), series.law
+    ax, distribution = panels.new_axes(left=0), series.distribution
     values = series.values[np.isfinite(series.values)]
-    # Both laws must be in view, but a heavy tail must not squeeze them into one line.
-    ends = np.array([np.quantile(values, [0.002, 0.998]), law.ppf(np.array([0.002, 0.998]))])
-    body = np.array([np.quantile(values, [0.05, 0.95]), law.ppf(np.array([0.05, 0.95]))])
+    # Both distributions must be in view, but a heavy tail must not squeeze them into one line.
+    ends = np.array(
+        [np.quantile(values, [0.002, 0.998]), distribution.ppf(np.array([0.002, 0.998]))]
+    )
+    body = np.array([np.quantile(values, [0.05, 0.95]), distribution.ppf(np.array([0.05, 0.95]))])
     low, high = np.clip(
         [ends.min(), ends.max()], body.min() - np.ptp(body), body.max() + np.ptp(body)
     )
-    if hasattr(law, "pmf"):
-        _masses(ax, values, law, low, high)
+    if hasattr(distribution, "pmf"):
+        _masses(ax, values, distribution, low, high)
     else:
         _sampled_density(ax, values, low, high)
         x = np.linspace(low, high, 200)
-        ax.plot(x, law.pdf(x), color=panels.INK, lw=1.2)
+        ax.plot(x, distribution.pdf(x), color=panels.INK, lw=1.2)
     ax.set_ylim(bottom=0)
     return panels.panel(series.name, ax)
 
@@ -106,15 +112,15 @@ def _sampled_density(ax: Any, values: Any, low: float, high: float) -> None:
     ax.fill_between(x[::4], y[::4], color=panels.BLUE, alpha=0.2, lw=0)
 
 
-def _masses(ax: Any, values: Any, law: Any, low: float, high: float) -> None:
-    if hasattr(law, "points"):
-        points, exact = law.points, law.masses
+def _masses(ax: Any, values: Any, distribution: Any, low: float, high: float) -> None:
+    if hasattr(distribution, "points"):
+        points, exact = distribution.points, distribution.masses
         nearest = np.searchsorted((points[1:] + points[:-1]) / 2, values)
         sampled = np.bincount(nearest, minlength=len(points)) / len(values)
     else:
         width = np.ceil((high - low + 1) / MOST_POINT_MASSES)
         edges = np.arange(np.floor(low) - 0.5, high + width, width)
-        points, exact = edges[:-1] + width / 2, np.diff(law.cdf(edges))
+        points, exact = edges[:-1] + width / 2, np.diff(distribution.cdf(edges))
         sampled = np.histogram(values, edges)[0] / len(values)
     ax.vlines(points, 0, sampled, panels.BLUE, alpha=0.5, lw=min(120 / len(points), 8))
     ax.plot(points, exact, "o", color=panels.INK, ms=4)

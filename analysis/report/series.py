@@ -7,18 +7,20 @@ from typing import Any
 import numpy as np
 import scipy
 
-from ...models.errors import InputError
-from ...models.exact import quantity_names
-from ...models.target import Array, OutsideSupport, Pivot, shape_of
-from ..draws import SAMPLE_DIMS, aligned, as_trace
-from ..normal_scores import Precision, normal_scores
-from ..quantities import by_element, convergence
-from ..result import Result
-from .content import short
-from .laws import pick
+from conjugauge.analysis.checking.normal_scores import Precision, normal_scores
+from conjugauge.analysis.checking.quantities import by_element, convergence
+from conjugauge.analysis.checking.result import Result
+from conjugauge.analysis.draws.alignment import aligned
+from conjugauge.analysis.draws.trace import SAMPLE_DIMS, as_trace
+from conjugauge.analysis.report.content import short
+from conjugauge.analysis.report.parameters import pick
+from conjugauge.models.core.arrays import Array
+from conjugauge.models.core.axes import quantity_names, shape_of
+from conjugauge.models.core.errors import InputError
+from conjugauge.models.core.reference import OutsideSupport, Pivot
 
 MOST_DRAWS = 1_000
-# A conditional pivot solves for the exact law anew at every draw.
+# A conditional pivot solves for the exact distribution anew at every draw.
 MOST_CONDITIONAL_DRAWS = 250
 VALUES_PER_CHAIN = 4_000_000
 MOST_SCREENED_ELEMENTS = 200
@@ -30,7 +32,7 @@ class Series:
     values: Array
     """Shape (chain, draw), thinned."""
     step: int
-    law: Any = None
+    distribution: Any = None
 
     @property
     def varies(self) -> bool:
@@ -38,44 +40,52 @@ class Series:
 
 
 def tested_series(result: Result, names: Sequence[str]) -> dict[str, Series]:
-    """These rows of the result's table, each with its exact law; none if the trace lacks them."""
-    if result.trace is None or result.target is None or not len(names):
+    """These rows of the result's table, each with its exact distribution; none if the trace lacks
+    them.
+    """
+    if result.trace is None or result.reference is None or not len(names):
         return {}
-    variables = result.target.variables
+    variables = result.reference.variables
     size = sum(int(np.prod(shape_of(axes))) for axes in variables.values())
     most = MOST_CONDITIONAL_DRAWS if result.scope == "conditional" else MOST_DRAWS
     step = -(-result.draws // int(np.clip(VALUES_PER_CHAIN // size, 50, most)))
     sampled = as_trace(result.trace)["posterior"].to_dataset().isel(draw=slice(None, None, step))
     chains: dict[str, list[Array]] = {name: [] for name in names}
-    laws = {}
+    distributions = {}
     try:
         values = aligned(sampled, variables, result.names)
         for chain in range(result.chains):
             pending = set(names)
-            for pivot in result.target.pivots({name: x[chain] for name, x in values.items()}):
+            for pivot in result.reference.pivots({name: x[chain] for name, x in values.items()}):
                 for place, name in enumerate(quantity_names(pivot.name, pivot.labels)):
                     if name in pending:
                         pending.remove(name)
-                        draws, laws[name] = _element(pivot, place, chain)
+                        draws, distributions[name] = _element(pivot, place, chain)
                         chains[name].append(draws)
                 if not pending:
                     break
     except (InputError, OutsideSupport):
         return {}
     found = {}
-    for name, law in laws.items():
-        title = short(name) + " (normal score)" * (law is None)
-        found[name] = Series(title, np.array(chains[name]), step, law or scipy.stats.norm())
+    for name, distribution in distributions.items():
+        title = short(name) + " (normal score)" * (distribution is None)
+        found[name] = Series(
+            title, np.array(chains[name]), step, distribution or scipy.stats.norm()
+        )
     return found
 
 
 def _element(pivot: Pivot, place: int, chain: int) -> tuple[Array, Any]:
-    """The values and their law or, where no one law covers all draws, their normal scores."""
+    """The values and their distribution or, where no one distribution covers all draws, their
+    normal scores.
+    """
     values = pivot.values
-    law = pick(pivot.law, values.shape[1:], place) if pivot.marginal else None
-    if law is None:
-        values = normal_scores(values, pivot.law, Precision(), np.random.default_rng(chain)).scores
-    return values.reshape(len(values), -1)[:, place].astype(float), law
+    distribution = pick(pivot.distribution, values.shape[1:], place) if pivot.marginal else None
+    if distribution is None:
+        values = normal_scores(
+            values, pivot.distribution, Precision(), np.random.default_rng(chain)
+        ).scores
+    return values.reshape(len(values), -1)[:, place].astype(float), distribution
 
 
 def worst_mixing_series(result: Result, count: int) -> list[Series]:

@@ -7,14 +7,13 @@ from typing import Any
 import numpy as np
 from scipy.special import stdtr
 
-from ...models.family import as_table
-from ...models.statistics import CrossMoments, Moments, cells, dense, map_cells
-from ...models.target import Array
-from ...models.words import WordCounts
-from ..fitted_rows import Block
-from ..pages import plot_label
-from .content import Section, Table, datum, number, short
-from .study import Study
+from conjugauge.analysis.report.content import Section, Table, datum, number, short
+from conjugauge.analysis.report.context import Context
+from conjugauge.analysis.report.fitted_rows import FactorRows
+from conjugauge.analysis.report.pages import plot_label
+from conjugauge.models.classifiers.text_columns import WordCounts
+from conjugauge.models.core.arrays import Array, as_table, cells, dense, map_cells
+from conjugauge.models.numerics.moments import CrossMoments, Moments
 
 MOST_ROWS = 6
 MOST_VALUES = 4
@@ -42,24 +41,28 @@ class Oddity:
         return f"{self.column} is {datum(self.value)}, against {expected}"
 
 
-def least_likely_rows(study: Study) -> Section:
-    rows, held_out, classifier = study.rows, study.held_out, study.classifier
+def least_likely_rows(context: Context) -> Section:
+    rows, held_out, classifier = context.rows, context.held_out, context.classifier
     by_label = classifier is not None and any(isinstance(p, WordCounts) for p in classifier.parts)
-    scores = held_out.log_score if by_label else held_out.log_predictive + _gap_allowance(study)
+    scores = (
+        held_out.log_score if by_label else held_out.log_predictive + _missing_allowance(context)
+    )
     scores = np.where(rows.blank, np.inf, scores)
     # Rows with the same values have the same score, and one of them stands for all.
     distinct, first = np.unique(scores, return_index=True)
     worst = first[distinct < np.inf][:MOST_ROWS]
-    oddities = [max(_oddities(study, row), key=lambda o: o.distance, default=None) for row in worst]
+    oddities = [
+        max(_oddities(context, row), key=lambda o: o.distance, default=None) for row in worst
+    ]
 
     texts, numbers = {"Row": [short(rows.names[row]) for row in worst]}, {}
-    if study.group_labels is not None:
-        labels = [short(study.group_labels[group]) for group in rows.groups.index[worst]]
+    if context.group_labels is not None:
+        labels = [short(context.group_labels[group]) for group in rows.groups.index[worst]]
         texts["Class" if classifier else "Group"] = labels
     if any(oddities) and not by_label:
         texts["Most unusual value"] = [str(oddity or "-") for oddity in oddities]
     else:
-        texts["Values"] = _previews(study, worst)
+        texts["Values"] = _previews(context, worst)
     numbers["Log predictive"] = [f"{score:,.1f}" for score in held_out.log_predictive[worst]]
     if classifier:
         numbers["P(its class)"] = [number(p, digits=2) for p in np.exp(held_out.log_score[worst])]
@@ -67,7 +70,7 @@ def least_likely_rows(study: Study) -> Section:
     body = list(zip(*columns.values(), strict=True))
     table = Table("Each row under the posterior of the others", list(columns), body, len(texts))
 
-    lead, concern = _finding(study, worst, oddities, scores, by_label)
+    lead, concern = _finding(context, worst, oddities, scores, by_label)
     text = (
         "A long text is improbable whatever it says, so rows are ranked by the held-out "
         "probability of their label."
@@ -76,26 +79,26 @@ def least_likely_rows(study: Study) -> Section:
     )
     if concern:
         text += " One wrong value can change predictions while accuracy and the verdict look fine."
-    if study.is_sample:
+    if context.is_sample:
         text += f" Only the sample of {len(rows):,} rows was searched."
     return Section("Least likely rows", lead, [text, table], concern)
 
 
 def _finding(
-    study: Study, worst: Array, oddities: list[Oddity | None], scores: Array, by_label: bool
+    context: Context, worst: Array, oddities: list[Oddity | None], scores: Array, by_label: bool
 ) -> tuple[str, bool]:
-    rows = study.rows
+    rows = context.rows
     tested = sum(as_table(block.rows).shape[1] for block in rows.blocks if _moments(block))
     tested = max(tested, 1) * rows.groups.weights.sum()
     for row, oddity in zip(worst, oddities, strict=True):
         if oddity and 2 * stdtr(oddity.dof, -oddity.distance) * tested < LEVEL:
-            where = study.in_group(rows.groups.index[row])
+            where = context.in_group(rows.groups.index[row])
             return (
                 f"Check row {short(rows.names[row])}: its {oddity} for the other rows{where}, "
                 f"which is {number(oddity.distance, digits=2)} SD away and alone raises that SD to "
                 f"{number(oddity.sd_with_it, digits=2)}."
             ), True
-    name, log_predictive = short(rows.names[worst[0]]), study.held_out.log_predictive
+    name, log_predictive = short(rows.names[worst[0]]), context.held_out.log_predictive
     if by_label:
         chance = number(np.exp(scores[worst[0]]), digits=2)
         return f"Row {name} has the least likely label, with a probability of {chance}.", False
@@ -106,7 +109,7 @@ def _finding(
     ), False
 
 
-def _moments(block: Block) -> list[Array]:
+def _moments(block: FactorRows) -> list[Array]:
     """Count, mean and scatter of normal columns, each as (group, column)."""
     statistics = block.factor.statistics
     if isinstance(statistics, CrossMoments) and not block.regression:
@@ -116,10 +119,12 @@ def _moments(block: Block) -> list[Array]:
     return [np.reshape(field, (block.groups.count, -1)) for field in vars(statistics).values()]
 
 
-def _gap_allowance(study: Study) -> Array:
-    """Count a gap as a typical value. Else the units would decide whether such rows rank first."""
-    total = np.zeros(len(study.rows))
-    for block in study.rows.blocks:
+def _missing_allowance(context: Context) -> Array:
+    """Count a missing value as a typical value. Else the units would decide whether such rows rank
+    first.
+    """
+    total = np.zeros(len(context.rows))
+    for block in context.rows.blocks:
         if (moments := _moments(block)) and np.isnan(cells(block.rows)).any():
             variance = Moments(*moments).pooled(columns=1)[1]
             typical = -(1 + np.log(2 * np.pi * np.where(variance > 0, variance, 1))) / 2
@@ -127,11 +132,13 @@ def _gap_allowance(study: Study) -> Array:
     return total
 
 
-def _oddities(study: Study, row: int) -> Iterator[Oddity]:
-    for block in study.rows.blocks:
+def _oddities(context: Context, row: int) -> Iterator[Oddity]:
+    for block in context.rows.blocks:
         group, values = block.groups.index[row], dense(as_table(block.rows)[[row]])[0]
         if block.regression:
-            yield from _odd_response(study.column_name(block, 0), block.factor.law, group, values)
+            yield from _odd_response(
+                context.column_name(block, 0), block.factor.posterior, group, values
+            )
         elif moments := _moments(block):
             count, mean, scatter = (field[group] for field in moments)
             expected = mean - (values - mean) / (count - 1)
@@ -142,35 +149,35 @@ def _oddities(study: Study, row: int) -> Iterator[Oddity]:
             if usable.any():
                 i = int(np.where(usable, abs(values - expected) / sd, -1).argmax())
                 with_it = np.sqrt(scatter[i] / (count[i] - 1))
-                name = study.column_name(block, i)
+                name = context.column_name(block, i)
                 yield Oddity(name, values[i], expected[i], sd[i], count[i] - 2, with_it)
 
 
-def _odd_response(name: str, law: Any, group: int, values: Array) -> Iterator[Oddity]:
-    response, x, y = law.predictive(), values[None, :-1], values[-1]
+def _odd_response(name: str, distribution: Any, group: int, values: Array) -> Iterator[Oddity]:
+    response, x, y = distribution.predictive(), values[None, :-1], values[-1]
     kept, residual = 1 - response.leverage(x)[0, group], y - response.fitted(x)[0, group]
-    shape, scale = np.ravel(law.shape)[group], np.ravel(law.scale)[group]
+    shape, scale = np.ravel(distribution.shape)[group], np.ravel(distribution.scale)[group]
     variance = (2 * scale - residual**2 / kept) / (2 * shape - 1) / kept
     if variance > 0:
         with_it = np.sqrt(scale / shape / kept)
         yield Oddity(name, y, y - residual / kept, np.sqrt(variance), 2 * shape - 1, with_it)
 
 
-def _previews(study: Study, chosen: Array) -> list[str]:
-    if study.classifier is not None:
-        table = study.classifier.labelled(study.data, study.weights).table.rows(chosen)
-        used = np.sort(np.concatenate([term.part.positions for term in study.classifier.terms]))
+def _previews(context: Context, chosen: Array) -> list[str]:
+    if context.classifier is not None:
+        table = context.classifier.labelled(context.data, context.weights).table.rows(chosen)
+        used = np.sort(np.concatenate([term.part.positions for term in context.classifier.terms]))
         named = [(short(table.names[i]), table.column(i).tolist()) for i in used[:MOST_VALUES]]
         shown = [[f"{name}: {values[i]}" for name, values in named] for i in range(len(chosen))]
         more = ", …" * (len(used) > MOST_VALUES)
         return [plot_label(", ".join(row) + more, 120) for row in shown]
-    [block] = study.rows.blocks
+    [block] = context.rows.blocks
     rows = dense(as_table(block.rows)[chosen])
     if block.axis is None:
         return [datum(row[-1]) for row in rows]
     return [
         ", ".join(
-            f"{study.column_name(block, i)}: {datum(row[i])}"
+            f"{context.column_name(block, i)}: {datum(row[i])}"
             for i in np.flatnonzero(row)[:MOST_VALUES]
         )
         for row in rows

@@ -6,13 +6,26 @@ from typing import Any
 
 import numpy as np
 
-from ...models.family import Family
-from ...models.marginals import PointMasses
-from ...models.target import Array
-from . import panels
-from .content import Figure, Panel, Section, Table, between, counted, number
-from .laws import Parameters, Variable, centre_and_spread, reweighted
-from .study import Study
+from conjugauge.analysis.report import panels
+from conjugauge.analysis.report.content import (
+    Figure,
+    Panel,
+    Section,
+    Table,
+    between,
+    counted,
+    number,
+)
+from conjugauge.analysis.report.context import Context
+from conjugauge.analysis.report.parameters import (
+    Parameters,
+    Variable,
+    centre_and_spread,
+    reweighted,
+)
+from conjugauge.models.core.arrays import Array
+from conjugauge.models.core.distributions import PointMasses
+from conjugauge.models.core.family import Family
 
 MOST_ROWS = 15
 MOST_SENSITIVE_ROWS = 5
@@ -23,11 +36,15 @@ MOST_PREDICTED_ROWS = 2_000
 WEIGHTS = {"half": 0.5, "twice": 2.0}
 
 
-def prior_and_posterior(study: Study) -> Section:
-    after = [variable for own in study.parameters for variable in own.posterior]
-    before = [v for own in study.parameters for v in own.under(own.factor.without_data().law)]
+def prior_and_posterior(context: Context) -> Section:
+    after = [variable for own in context.parameters for variable in own.posterior]
+    before = [
+        v for own in context.parameters for v in own.under(own.factor.without_data().posterior)
+    ]
     ratios = [
-        np.nan_to_num(centre_and_spread(new.law)[1] / centre_and_spread(old.law)[1], nan=1)
+        np.nan_to_num(
+            centre_and_spread(new.distribution)[1] / centre_and_spread(old.distribution)[1], nan=1
+        )
         for new, old in zip(after, before, strict=True)
     ]
     [(place, element)], everything = _largest(ratios, 1), np.concatenate(ratios)
@@ -45,11 +62,11 @@ def prior_and_posterior(study: Study) -> Section:
     telling = [entry for turn in in_turn for entry in turn if entry is not None]
     rows = [_summary(after[i], before[i], j) for i, j in sorted(telling[:MOST_ROWS])]
     caption = "The exact posterior"
-    if len(rows) < study.posterior.size:
-        caption += f": {len(rows)} of {counted(study.posterior.size, 'parameter')}"
+    if len(rows) < context.posterior.size:
+        caption += f": {len(rows)} of {counted(context.posterior.size, 'parameter')}"
     head = ["Parameter", "Mean", "SD", "95% interval", "Prior's 95% interval"]
     section = Section("Prior, likelihood and posterior", lead, [Table(caption, head, rows)])
-    if study.plots:
+    if context.plots:
         drawn = [
             _updating_panel(after[i].label(j), before[i].single(j), after[i].single(j))
             for i, j in telling[: panels.MOST_PANELS]
@@ -62,21 +79,23 @@ def prior_and_posterior(study: Study) -> Section:
     return section
 
 
-def prior_sensitivity(study: Study) -> Section:
-    variables = [variable for own in study.parameters for variable in own.posterior]
-    factors = [own.factor for own in study.parameters]
-    laws = {
+def prior_sensitivity(context: Context) -> Section:
+    variables = [variable for own in context.parameters for variable in own.posterior]
+    factors = [own.factor for own in context.parameters]
+    distributions = {
         name: [reweighted(factor.prior, times).updated(factor.statistics) for factor in factors]
         for name, times in WEIGHTS.items()
     }
     varied = {
-        name: list(chain(*map(Parameters.under, study.parameters, own)))
-        for name, own in laws.items()
+        name: list(chain(*map(Parameters.under, context.parameters, own)))
+        for name, own in distributions.items()
     }
     shifts = []
     for place, variable in enumerate(variables):
-        centre, spread = centre_and_spread(variable.law)
-        moved = np.array([centre_and_spread(others[place].law)[0] for others in varied.values()])
+        centre, spread = centre_and_spread(variable.distribution)
+        moved = np.array(
+            [centre_and_spread(others[place].distribution)[0] for others in varied.values()]
+        )
         shifts.append(np.where(spread > 0, (moved - centre) / spread, 0))
     sizes = [abs(np.nan_to_num(shift)).max(0) for shift in shifts]
     worst, everything = _largest(sizes, MOST_SENSITIVE_ROWS), np.concatenate(sizes)
@@ -94,8 +113,8 @@ def prior_sensitivity(study: Study) -> Section:
             f"{NOTABLE_SHIFT} SD."
         )
     # The share of a rare level always leans on the prior, so a classifier is judged by its answers.
-    concern = bool(notable) and study.classifier is None
-    if (changed := _changed_predictions(study, list(laws.values()))) is not None:
+    concern = bool(notable) and context.classifier is None
+    if (changed := _changed_predictions(context, list(distributions.values()))) is not None:
         share = _percent(changed) if changed else "none"
         lead += f", and changes the predicted class of {share} of the rows"
         concern = changed > NOTABLE_CHANGES
@@ -104,7 +123,7 @@ def prior_sensitivity(study: Study) -> Section:
     caption = "The largest shifts of the posterior's centre, in its SD"
     table = Table(caption, ["Parameter", "Half the weight", "Twice the weight"], rows)
     section = Section("Prior sensitivity", lead + ".", [text, table], concern)
-    if study.plots:
+    if context.plots:
         drawn = [
             _sensitivity_panel(variables[i], {key: own[i] for key, own in varied.items()}, j)
             for i, j in worst[: panels.MOST_PANELS]
@@ -113,23 +132,27 @@ def prior_sensitivity(study: Study) -> Section:
     return section
 
 
-def _changed_predictions(study: Study, alternatives: Sequence[Sequence[Family]]) -> float | None:
-    """The share of rows whose class depends on the prior. Laws are in the parameters' order."""
-    classifier, rows = study.classifier, study.given_rows
+def _changed_predictions(
+    context: Context, alternatives: Sequence[Sequence[Family]]
+) -> float | None:
+    """The share of rows whose class depends on the prior. Distributions are in the parameters'
+    order.
+    """
+    classifier, rows = context.classifier, context.given_rows
     if classifier is None or not rows:
         return None
-    rows = rows.take(study.rng("changes").permutation(len(rows))[:MOST_PREDICTED_ROWS])
+    rows = rows.take(context.rng("changes").permutation(len(rows))[:MOST_PREDICTED_ROWS])
 
-    def predicted(laws: Sequence[Any]) -> Array:
+    def predicted(distributions: Sequence[Any]) -> Array:
         shares = classifier.fixed_shares
-        total = np.log(laws[-1].predictive().shares if shares is None else shares)
-        for block, law in zip(rows.blocks, laws, strict=False):
-            own = law.predictive().log_prob(block.rows)
+        total = np.log(distributions[-1].predictive().shares if shares is None else shares)
+        for block, distribution in zip(rows.blocks, distributions, strict=False):
+            own = distribution.predictive().log_prob(block.rows)
             total = total + np.where(block.missing[:, None], 0, own)
         return total.argmax(-1)
 
-    usual = predicted([own.factor.law for own in study.parameters])
-    changed = np.any([predicted(laws) != usual for laws in alternatives], axis=0)
+    usual = predicted([own.factor.posterior for own in context.parameters])
+    changed = np.any([predicted(distributions) != usual for distributions in alternatives], axis=0)
     return float(np.average(changed, weights=rows.groups.weights))
 
 
@@ -146,9 +169,9 @@ def _percent(share: float) -> str:
 
 
 def _summary(after: Variable, before: Variable, element: int) -> list[str]:
-    law, ends = after.single(element), np.array([0.025, 0.975])
-    (low, high), prior_ends = law.ppf(ends), before.single(element).ppf(ends)
-    moments = number(law.mean(), (high - low) / 4), number(law.std())
+    distribution, ends = after.single(element), np.array([0.025, 0.975])
+    (low, high), prior_ends = distribution.ppf(ends), before.single(element).ppf(ends)
+    moments = number(distribution.mean(), (high - low) / 4), number(distribution.std())
     return [after.label(element), *moments, between(low, high), between(*prior_ends)]
 
 
@@ -167,15 +190,20 @@ def _updating_panel(title: str, prior: Any, posterior: Any) -> Panel:
 
 
 def _sensitivity_panel(used: Variable, varied: Mapping[str, Variable], element: int) -> Panel:
-    laws = {name: own.single(element) for name, own in {**varied, "as used": used}.items()}
-    first = laws["as used"]
+    distributions = {name: own.single(element) for name, own in {**varied, "as used": used}.items()}
+    first = distributions["as used"]
     if discrete := isinstance(first, PointMasses):
-        x, curves = first.points, {name: law.masses for name, law in laws.items()}
+        x, curves = (
+            first.points,
+            {name: distribution.masses for name, distribution in distributions.items()},
+        )
     else:
-        ends = np.array([law.ppf(np.array([0.005, 0.99])) for law in laws.values()])
+        ends = np.array(
+            [distribution.ppf(np.array([0.005, 0.99])) for distribution in distributions.values()]
+        )
         low, high = first.ppf(np.array([0.02, 0.98]))
         x = np.linspace(max(ends.min(), 2 * low - high), min(ends.max(), 2 * high - low), 200)
-        curves = {name: law.pdf(x) for name, law in laws.items()}
+        curves = {name: distribution.pdf(x) for name, distribution in distributions.items()}
     return _curves_panel(used.label(element), x, curves, discrete)
 
 

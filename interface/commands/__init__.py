@@ -1,1 +1,4 @@
-"""One module for each job of the command line. `conjugauge.cli` loads only the one it needs."""
+"""One module for each job of the command line. `cli` loads only the one that it needs.
+
+It may import everything but `cli`.
+"""

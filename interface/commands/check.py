@@ -3,12 +3,12 @@
 import argparse
 from pathlib import Path
 
-from ..analysis.check import check
-from ..analysis.files import publishing, require_writable
-from ..analysis.report import report
-from ..analysis.result import EXIT_STATUS
-from ..model_file import read
-from .terminal import as_json, assignments, say
+from conjugauge.analysis.checking.check import check
+from conjugauge.analysis.checking.result import EXIT_STATUS
+from conjugauge.analysis.publishing import publishing, require_writable
+from conjugauge.analysis.report.page import report
+from conjugauge.commands.terminal import as_json, assignments, say
+from conjugauge.model_file import read
 
 
 def execute(options: argparse.Namespace) -> int:

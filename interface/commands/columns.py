@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..models.errors import InputError, require_choice
-from ..models.schema import KINDS
-from ..tables import Table, open_table
-from .terminal import assignments
+from conjugauge.commands.terminal import assignments
+from conjugauge.models.classifiers.schema import KINDS
+from conjugauge.models.core.errors import InputError, require_choice
+from conjugauge.readers.tables import TableFile, open_table
 
 SAMPLE_ROWS = 50_000
 SAMPLE_CELLS = 5_000_000
@@ -21,7 +21,7 @@ COUNT_NAME = re.compile(r"(?i)n|freq|frequency|counts?|weights|n_?obs")
 
 @dataclass
 class Columns:
-    table: Table
+    table: TableFile
     target: str
     features: list[str]
     chosen: bool
@@ -114,7 +114,7 @@ class Columns:
     def _require_weights(self, frame: pd.DataFrame) -> None:
         weights = self.weights_of(frame)
         if weights is not None and (wrong := ~(np.isfinite(weights) & (weights >= 0))).any():
-            found = "a gap" if np.isnan(weights[wrong][0]) else f"{weights[wrong][0]:g}"
+            found = "a missing value" if np.isnan(weights[wrong][0]) else f"{weights[wrong][0]:g}"
             raise InputError(
                 f"--weights are counts of 0 or more, but {self.weights!r} has {found} in row "
                 f"{frame.index[wrong][0]}"
@@ -165,7 +165,7 @@ class Fit:
 
     posterior: Any
     model: str
-    readings: dict[str, str]
+    column_types: dict[str, str]
     left_out: dict[str, str]
     rows: dict[str, Any]
     """`data`, `weights` and `by` of the sampled rows, as the report takes them."""

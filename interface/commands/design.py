@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..models.errors import InputError, LimitError, listed
-from ..models.normal_inverse_wishart import MAX_COLUMNS
-from ..models.schema import infer_schema
-from ..models.table import Table
-from .columns import Columns
+from conjugauge.commands.columns import Columns
+from conjugauge.models.classifiers.features import Features
+from conjugauge.models.classifiers.schema import infer_schema
+from conjugauge.models.core.errors import InputError, LimitError, listed
+from conjugauge.models.families.normal_inverse_wishart import MAX_COLUMNS
 
 INTERCEPT = "(intercept)"
 
@@ -33,13 +33,15 @@ class Design:
                     name: kind for name, kind in columns.kinds.items() if name in columns.features
                 }
                 schema = (
-                    infer_schema(Table.of(frame[columns.features]), kinds, chosen=columns.chosen)
+                    infer_schema(Features.of(frame[columns.features]), kinds, chosen=columns.chosen)
                     if columns.features
                     else None
                 )
-                readings = schema.readings if schema else {}
+                column_types = schema.column_types if schema else {}
                 seen = {
-                    name: set[Any]() for name, how in readings.items() if not how.startswith("word")
+                    name: set[Any]()
+                    for name, how in column_types.items()
+                    if not how.startswith("word")
                 }
                 words = {name for name in seen if frame[name].dtype.kind not in "bf"}
             for name, values in seen.items():
@@ -50,7 +52,7 @@ class Design:
                         .unique()[: MAX_COLUMNS + 1]
                     )
         left_out = dict(schema.left_out) if schema else {}
-        left_out |= {name: "free text" for name in readings if name not in seen}
+        left_out |= {name: "free text" for name in column_types if name not in seen}
         left_out |= {name: "constant or empty" for name, values in seen.items() if len(values) < 2}
         kept = [name for name in seen if name not in left_out]
         if left_out and not kept:
@@ -71,12 +73,12 @@ class Design:
         return {"numbers": self.numbers, "levels": self.levels}
 
     @property
-    def readings(self) -> dict[str, str]:
+    def column_types(self) -> dict[str, str]:
         levels = {name: f"levels, against {own[0]!r}" for name, own in self.levels.items()}
         return dict.fromkeys(self.numbers, "numbers") | levels
 
     def matrix(self, frame: pd.DataFrame) -> pd.DataFrame:
-        """A gap, or a level that training never saw, is NaN."""
+        """A missing value, or a level that training never saw, is NaN."""
         columns: dict[str, Any] = {INTERCEPT: np.ones(len(frame))}
         for name in self.numbers:
             columns[name] = frame[name].to_numpy(float, na_value=np.nan)

@@ -10,14 +10,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..cli import CLASSIFIERS
-from ..models.classifier import ClassifierPosterior, Labelled, fit_in_pieces
-from ..models.errors import InputError
-from ..models.leave_one_out import compare
-from ..models.schema import Schema
-from ..models.table import parse_numbers
-from .columns import Columns, Fit
-from .priors import with_priors
+from conjugauge.commands.columns import Columns, Fit
+from conjugauge.commands.model_names import CLASSIFIERS
+from conjugauge.commands.priors import with_priors
+from conjugauge.models.classifiers.classifier import ClassifierPosterior, fit_in_pieces
+from conjugauge.models.classifiers.features import parse_numbers
+from conjugauge.models.classifiers.labelled import Labelled
+from conjugauge.models.classifiers.leave_one_out import compare
+from conjugauge.models.classifiers.schema import Schema
+from conjugauge.models.core.errors import InputError
 
 MOST_NUMERIC_CLASSES = 20
 
@@ -51,10 +52,14 @@ def fit_classifier(options: argparse.Namespace, settings: Mapping[str, Any]) -> 
         columns.note(
             f"Left out {posterior.unlabelled:,} of the rows, which have no {columns.target}."
         )
-    readings = {k: v for k, v in posterior.schema.readings.items() if k not in posterior.left_out}
-    readings |= {name: f"bernoulli, 1 = {pair[1]}" for name, pair in posterior.schema.pairs.items()}
+    column_types = {
+        k: v for k, v in posterior.schema.column_types.items() if k not in posterior.left_out
+    }
+    column_types |= {
+        name: f"bernoulli, 1 = {pair[1]}" for name, pair in posterior.schema.pairs.items()
+    }
     sampled = {"data": data, "weights": weights}
-    return columns, Fit(posterior, model, readings, posterior.left_out, sampled, {}, comparison)
+    return columns, Fit(posterior, model, column_types, posterior.left_out, sampled, {}, comparison)
 
 
 def _fit(columns: Columns, covariance: str | None, kinds: Mapping[str, str]) -> ClassifierPosterior:

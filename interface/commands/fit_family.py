@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..cells import NO, YES
-from ..cli import FAMILY_MODELS
-from ..models.beta_bernoulli import CoinFamily
-from ..models.catalogue import FAMILIES
-from ..models.errors import InputError, listed
-from ..models.posterior import Posterior
-from .columns import Columns, Fit
-from .design import Design
-from .priors import family_from
+from conjugauge.commands.columns import Columns, Fit
+from conjugauge.commands.design import Design
+from conjugauge.commands.model_names import FAMILY_MODELS
+from conjugauge.commands.priors import family_from
+from conjugauge.models.core.errors import InputError, listed
+from conjugauge.models.core.posterior import Posterior
+from conjugauge.models.families.beta_bernoulli import CoinFamily
+from conjugauge.models.families.registry import FAMILIES
+from conjugauge.readers.cells import NO, YES
 
 SUCCESS_WORDS = ("1", "yes", "true", "success", "pass", "passed", "positive", "heads", "win", "won")
 FAILURE_WORDS = ("0", "no", "false", "failure", "fail", "failed", "negative", "tails", "lost")
@@ -35,14 +35,14 @@ def fit_family(options: argparse.Namespace, settings: Mapping[str, Any]) -> tupl
     columns = Columns.of(options, uses_features=regression)
     numeric = not coin and options.model != "dirichlet-categorical"
     target, source = columns.target, {}
-    readings, left_out = {target: "numbers" if numeric else "levels"}, {}
+    column_types, left_out = {target: "numbers" if numeric else "levels"}, {}
     design, success = None, None
     if regression:
         design = Design.of(columns)
-        source, left_out, readings = design.saved(), design.left_out, design.readings
+        source, left_out, column_types = design.saved(), design.left_out, design.column_types
     elif coin:
         success = _success(columns, options.success)
-        source, readings = {"success": success}, {target: f"{success!r} counts as success"}
+        source, column_types = {"success": success}, {target: f"{success!r} counts as success"}
 
     def observations(frame: pd.DataFrame) -> tuple[Any, ...]:
         if design is not None:
@@ -72,7 +72,7 @@ def fit_family(options: argparse.Namespace, settings: Mapping[str, Any]) -> tupl
     return columns, Fit(
         posterior,
         options.model,
-        readings,
+        column_types,
         left_out,
         rows,
         source,

@@ -5,10 +5,10 @@ import sys
 from contextlib import redirect_stdout
 from pathlib import Path
 
-from ..analysis.files import publishing, require_writable
-from ..analysis.gauntlet import gauntlet
-from ..analysis.result import EXIT_STATUS
-from .terminal import as_json, say
+from conjugauge.analysis.checking.result import EXIT_STATUS
+from conjugauge.analysis.gauntlet import gauntlet
+from conjugauge.analysis.publishing import publishing, require_writable
+from conjugauge.commands.terminal import as_json, say
 
 
 def execute(options: argparse.Namespace) -> int:

@@ -3,10 +3,10 @@
 import argparse
 from pathlib import Path
 
-from ..analysis.files import require_writable, write_text
-from ..analysis.result import EXIT_STATUS
-from ..lectures import work_through
-from .terminal import say
+from conjugauge.analysis.checking.result import EXIT_STATUS
+from conjugauge.analysis.publishing import require_writable, write_text
+from conjugauge.commands.terminal import say
+from conjugauge.lectures import work_through
 
 
 def execute(options: argparse.Namespace) -> int:

@@ -18,15 +18,15 @@ import pyarrow as pa
 from pyarrow.csv import WriteOptions, write_csv
 from scipy.special import stdtrit
 
-from ..model_file import Saved, read
-from ..models.classifier import ClassifierPosterior
-from ..models.decisions import decide
-from ..models.errors import InputError, listed
-from ..models.family import own_group
-from ..models.labels import places
-from ..models.levels import Categoricals
-from ..tables import Table, open_table
-from .terminal import assignments, say
+from conjugauge.commands.terminal import assignments, say
+from conjugauge.model_file import Saved, read
+from conjugauge.models.classifiers.categorical_columns import Categoricals
+from conjugauge.models.classifiers.classifier import ClassifierPosterior
+from conjugauge.models.classifiers.decisions import decide
+from conjugauge.models.core.arrays import own_group
+from conjugauge.models.core.errors import InputError, listed
+from conjugauge.models.core.labels import places
+from conjugauge.readers.tables import TableFile, open_table
 
 NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 SPOOL_BYTES = 1 << 24
@@ -92,7 +92,7 @@ def _csv(rows: Rows, header: bool) -> bytes:
     return names.getvalue().encode() + body.getvalue().to_pybytes()
 
 
-def _frames(table: Table, names: Sequence[Any], **options: Any) -> Iterator[pd.DataFrame]:
+def _frames(table: TableFile, names: Sequence[Any], **options: Any) -> Iterator[pd.DataFrame]:
     """Chunks under the model's own column names."""
     own = {table.find(str(name)): name for name in names}
     for frame in table.chunks(own, keep_empty=True, **options):
@@ -100,7 +100,7 @@ def _frames(table: Table, names: Sequence[Any], **options: Any) -> Iterator[pd.D
 
 
 def _classified(
-    saved: Saved, table: Table, options: argparse.Namespace, notes: list[str]
+    saved: Saved, table: TableFile, options: argparse.Namespace, notes: list[str]
 ) -> Iterator[Rows]:
     posterior: ClassifierPosterior = saved.posterior
     if options.class_prior:
@@ -108,13 +108,13 @@ def _classified(
         posterior = replace(posterior, class_prior=shares)
     loss = None if options.loss is None else _read_loss(options.loss, posterior.classes)
     schema, labels = posterior.schema, pa.array(map(spreadsheet_text, posterior.classes))
-    readings = {k: v for k, v in schema.readings.items() if k not in posterior.left_out}
+    column_types = {k: v for k, v in schema.column_types.items() if k not in posterior.left_out}
     known: dict[str, list[str]] = {str(name): list(pair) for name, pair in schema.pairs.items()}
     for part in posterior.parts:
         for place, level in (part.levels or ()) if isinstance(part, Categoricals) else ():
             known.setdefault(str(part.columns[place]), []).append(level)
-    texts = [str(name) for name, how in readings.items() if how.startswith("word")]
-    numbers = [name for name in map(str, readings) if name not in known and name not in texts]
+    texts = [str(name) for name, how in column_types.items() if how.startswith("word")]
+    numbers = [name for name in map(str, column_types) if name not in known and name not in texts]
     positional = isinstance(schema.names, range)
     if positional and len(table.columns) != len(schema.names):
         raise InputError(
@@ -124,7 +124,7 @@ def _classified(
     chunks = (
         table.chunks(numbers=[table.columns[int(name)] for name in numbers], keep_empty=True)
         if positional
-        else _frames(table, list(readings), numbers=numbers, strings=texts, known=known)
+        else _frames(table, list(column_types), numbers=numbers, strings=texts, known=known)
     )
     unseen: Counter[Any] = Counter()
     for frame in chunks:
@@ -172,10 +172,10 @@ def _read_loss(path: str, classes: Sequence[Any]) -> pd.DataFrame:
         ) from error
 
 
-def _regressed(saved: Saved, table: Table, notes: list[str]) -> Iterator[Rows]:
+def _regressed(saved: Saved, table: TableFile, notes: list[str]) -> Iterator[Rows]:
     """The predictive mean and its central 95% interval."""
-    from .design import Design
-    from .fit_family import group_labels, group_levels
+    from conjugauge.commands.design import Design
+    from conjugauge.commands.fit_family import group_labels, group_levels
 
     posterior, by = saved.posterior, list(saved.source.get("by", ()))
     design = Design.from_saved(saved.source) if "numbers" in saved.source else None
@@ -184,17 +184,20 @@ def _regressed(saved: Saved, table: Table, notes: list[str]) -> Iterator[Rows]:
     numbers, levels = (
         (design.numbers, design.levels) if design else (list(map(str, posterior.labels)), {})
     )
-    law, blank = posterior.law.predictive(), 0
+    distribution, blank = posterior.law.predictive(), 0
     known = levels | group_levels(posterior.groups or (), by)
     for frame in _frames(table, [*numbers, *levels, *by], numbers=numbers, labels=by, known=known):
         x = (design.matrix(frame) if design else frame[numbers]).to_numpy(float)
         index = places(group_labels(frame, by), posterior.groups) if by else np.zeros(len(x), int)
-        mean = np.where(index < 0, np.nan, own_group(law.fitted(x), index))
-        variance = np.ravel(law.variance)[index] * (1 + own_group(law.leverage(x), index))
-        half = np.ravel(stdtrit(law.dof, 0.975))[index] * np.sqrt(variance)
+        mean = np.where(index < 0, np.nan, own_group(distribution.fitted(x), index))
+        variance = np.ravel(distribution.variance)[index] * (
+            1 + own_group(distribution.leverage(x), index)
+        )
+        half = np.ravel(stdtrit(distribution.dof, 0.975))[index] * np.sqrt(variance)
         blank += int(np.isnan(mean).sum())
         yield {"prediction": mean, "lower": mean - half, "upper": mean + half}
     if blank:
         notes.append(
-            f"No prediction for {blank:,} of the rows, which have a gap or an unseen level."
+            f"No prediction for {blank:,} of the rows, which have a missing value or an unseen "
+            f"level."
         )

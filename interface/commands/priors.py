@@ -6,13 +6,13 @@ from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
-from ..models.classifier import ClassifierPosterior
-from ..models.dirichlet_categorical import DirichletCategorical
-from ..models.discrete_coin import DiscreteCoin
-from ..models.errors import InputError, listed
-from ..models.family import Family
-from ..models.normal_known_variance import NormalKnownVariance
-from ..tables import Table
+from conjugauge.models.classifiers.classifier import ClassifierPosterior
+from conjugauge.models.core.errors import InputError, listed
+from conjugauge.models.core.family import Family
+from conjugauge.models.families.dirichlet_categorical import DirichletCategorical
+from conjugauge.models.families.discrete_coin import DiscreteCoin
+from conjugauge.models.families.normal_known_variance import NormalKnownVariance
+from conjugauge.readers.tables import TableFile
 
 
 def read_priors(path: str | None) -> dict[str, Any]:
@@ -25,7 +25,7 @@ def read_priors(path: str | None) -> dict[str, Any]:
         raise InputError(f"cannot read the prior file {path}: {cause}") from error
 
 
-def family_from(family: type[Family], settings: Any, where: str) -> Family:
+def family_from(family: type[Family], settings: Any, where: str) -> Any:
     names = [field.name for field in fields(family) if field.repr]
     if not isinstance(settings, Mapping) or not set(settings) <= set(names):
         given = listed(settings) if isinstance(settings, Mapping) else repr(settings)
@@ -45,7 +45,7 @@ def family_from(family: type[Family], settings: Any, where: str) -> Family:
 
 
 def with_priors(
-    posterior: ClassifierPosterior, settings: Mapping[str, Any], table: Table
+    posterior: ClassifierPosterior, settings: Mapping[str, Any], table: TableFile
 ) -> ClassifierPosterior:
     """Tables are [class], a kind such as [gaussian], or [columns.NAME]."""
     settings = dict(settings)

@@ -7,19 +7,20 @@ from pathlib import Path
 from textwrap import fill
 from typing import Any
 
-from ..analysis.files import publishing, require_writable
-from ..analysis.pages import versions
-from ..analysis.report import report
-from ..analysis.result import EXIT_STATUS
-from ..cli import FAMILY_MODELS
-from ..model_file import Saved, dumps
-from ..models.errors import listed
-from ..models.exact import checked_seed, readable, require_counts
-from .columns import Columns, Fit
-from .fit_classifier import fit_classifier
-from .fit_family import fit_family
-from .priors import read_priors
-from .terminal import as_json, say
+from conjugauge.analysis.checking.result import EXIT_STATUS
+from conjugauge.analysis.publishing import publishing, require_writable
+from conjugauge.analysis.report.page import report
+from conjugauge.analysis.report.pages import versions
+from conjugauge.commands.columns import Columns, Fit
+from conjugauge.commands.fit_classifier import fit_classifier
+from conjugauge.commands.fit_family import fit_family
+from conjugauge.commands.model_names import FAMILY_MODELS
+from conjugauge.commands.priors import read_priors
+from conjugauge.commands.terminal import as_json, say
+from conjugauge.model_file import Saved, dumps
+from conjugauge.models.core.closed_form import readable
+from conjugauge.models.core.errors import listed
+from conjugauge.models.core.validation import checked_seed, require_counts
 
 OUTPUTS = ("report.html", "trace.nc", "model.json", "result.json")
 SHOWN_OF_EACH_VARIABLE = 6
@@ -44,7 +45,7 @@ def execute(options: argparse.Namespace) -> int:
         say(options, "Exact posterior, with 95% intervals (no MCMC, so no verdict):")
         say(options, readable(summary).to_string())
     else:
-        from ..analysis.verify import verify
+        from conjugauge.analysis.checking.verify import verify
 
         result = verify(
             posterior,
@@ -61,7 +62,7 @@ def execute(options: argparse.Namespace) -> int:
         "model": fit.model,
         "rows": columns.rows,
         "source": source,
-        "columns": fit.readings,
+        "columns": fit.column_types,
         "left_out": fit.left_out,
         "notes": notes,
         "priors": priors,
@@ -83,7 +84,7 @@ def execute(options: argparse.Namespace) -> int:
             staging / "report.html",
             **fit.rows,
             plots=not options.exact_only if options.plots is None else options.plots,
-            notes=[*notes, *_family_readings(fit)],
+            notes=[*notes, *_family_columns(fit)],
             comparison=fit.comparison,
             title=f"{columns.target} in {columns.table.path.name}",
             seed=options.seed,
@@ -103,10 +104,10 @@ def write_trace(trace: Any, path: Path) -> None:
         trace.to_netcdf(file, engine="h5netcdf")
 
 
-def _family_readings(fit: Fit) -> list[str]:
+def _family_columns(fit: Fit) -> list[str]:
     if fit.model not in FAMILY_MODELS:
         return []
-    return [f"{name}: {how}." for name, how in fit.readings.items()][:20] + [
+    return [f"{name}: {how}." for name, how in fit.column_types.items()][:20] + [
         f"Left out {name}: {why}." for name, why in fit.left_out.items()
     ][:20]
 
@@ -127,7 +128,7 @@ def _description(
         f"{columns.target!r}."
     )
     yield from (fill(note, 100, initial_indent="  ", subsequent_indent="    ") for note in notes)
-    yield from _grouped(fit.readings)
+    yield from _grouped(fit.column_types)
     yield from _grouped(fit.left_out, "left out as ")
     if set(fit.left_out.values()) - {"constant or empty", "not numbers"}:
         yield "  To use a column that was left out, pass --kind COLUMN=KIND."

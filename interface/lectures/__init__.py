@@ -1,6 +1,9 @@
-"""Every case of the two lectures: the lecture's value, the closed form and MCMC side by side."""
+"""The cases of the two lectures, worked through the public names.
 
-from .outcome import Lectures
-from .run import work_through
+It may import everything but `commands` and `cli`.
+"""
+
+from conjugauge.lectures.outcome import Lectures
+from conjugauge.lectures.run import work_through
 
 __all__ = ["Lectures", "work_through"]

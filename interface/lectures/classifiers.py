@@ -5,8 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .bench import Bench, new_axes, normal_density, picture, sampled_proba, with_prediction
-from .examples import (
+from conjugauge.lectures.examples import (
     COVARIANCES,
     GENES,
     MESSAGES,
@@ -15,11 +14,19 @@ from .examples import (
     heights,
     tumours,
 )
-from .outcome import Case, claimed, derived, shown
+from conjugauge.lectures.outcome import Case, claimed, derived, shown
+from conjugauge.lectures.sampled_models import (
+    SampledModels,
+    new_axes,
+    normal_density,
+    picture,
+    sampled_proba,
+    with_prediction,
+)
 
 
-def class_conditional(bench: Bench) -> Case:
-    (model, draws), people, height = bench["height by sex"], heights(), [168.0]
+def class_conditional(fits: SampledModels) -> Case:
+    (model, draws), people, height = fits["height by sex"], heights(), [168.0]
     by_sex = [people.x[people.y == sex] for sex in model.classes_]
     densities = [normal_density(height, x.mean(0), x.var(0)[None]) for x in by_sex]
     lines = [
@@ -36,8 +43,8 @@ def class_conditional(bench: Bench) -> Case:
     ]
     names, point = [f"{covariance} covariance" for covariance in COVARIANCES], [1.5, 1.5]
     for name in names:
-        exact = bench.models[name].predict_proba([point])[0, 0]
-        sampled = sampled_proba(bench.draws[name], point)[0]
+        exact = fits.models[name].predict_proba([point])[0, 0]
+        sampled = sampled_proba(fits.draws[name], point)[0]
         lines.append(shown(f"P(A | (1.5, 1.5)), {name}", exact, sampled))
 
     grid = np.linspace(150, 195, 200)
@@ -47,16 +54,16 @@ def class_conditional(bench: Bench) -> Case:
     proba.plot(grid[::12], [sampled_proba(draws, [x])[0] for x in grid[::12]], "k.", label="MCMC")
     return Case(
         "Class-conditional model",
-        "A normal law of height for each sex, from 40 simulated people. Then three classes in the "
-        "plane, with a covariance for each class, one for all, or a diagonal one.",
+        "A normal distribution of height for each sex, from 40 simulated people. Then three "
+        "classes in the plane, with a covariance for each class, one for all, or a diagonal one.",
         lines,
         ["height by sex", *names],
         [picture(joint, "Height in each class."), picture(proba, "Each class, given height.")],
     )
 
 
-def naive_bayes(bench: Bench) -> Case:
-    (model, draws), message = bench["spam"], pd.DataFrame({"free": [1], "prize": 0, "meeting": 1})
+def naive_bayes(fits: SampledModels) -> Case:
+    (model, draws), message = fits["spam"], pd.DataFrame({"free": [1], "prize": 0, "meeting": 1})
     present = message.to_numpy(bool)[0]
 
     def spam_chance(class_shares: Any, theta: Any) -> float:
@@ -96,7 +103,7 @@ def naive_bayes(bench: Bench) -> Case:
     )
 
 
-def many_features(bench: Bench) -> Case:
+def many_features(fits: SampledModels) -> Case:
     model, new = gene_classifier(GENES), tumours(size=100, seed=30)
     own_class = new.y[:, None] == model.classes_
     errors, losses = {}, {}
@@ -117,7 +124,7 @@ def many_features(bench: Bench) -> Case:
         shown(
             "variance of gene 1 in class A",
             model.posterior_["sigma2"].mean()[0, 0],
-            bench.draws[name]["sigma2"][:, 0, 0].mean(),
+            fits.draws[name]["sigma2"][:, 0, 0].mean(),
         ),
     ]
     ax, edges = new_axes("estimated variance (the truth is 1)", "genes"), np.logspace(-3, 1, 60)

@@ -4,15 +4,14 @@ import numpy as np
 from scipy.optimize import brentq
 
 import conjugauge as cg
-
-from ..models.target import Array
-from .bench import Bench, new_axes, overlay, picture
-from .examples import CELLS, HHH, HHTH, SHAPES, SHARE_OF_HEADS, TOSSES
-from .outcome import Case, claimed, derived, shown, stated
+from conjugauge.lectures.examples import CELLS, HHH, HHTH, SHAPES, SHARE_OF_HEADS, TOSSES
+from conjugauge.lectures.outcome import Case, claimed, derived, shown, stated
+from conjugauge.lectures.sampled_models import SampledModels, new_axes, overlay, picture
+from conjugauge.models.core.arrays import Array
 
 
 def _beta_shapes(theta: Array) -> tuple[float, float]:
-    """The Beta law that has the draws' mean and variance."""
+    """The Beta distribution that has the draws' mean and variance."""
     total = theta.mean() * (1 - theta.mean()) / theta.var() - 1
     return theta.mean() * total, (1 - theta.mean()) * total
 
@@ -21,8 +20,8 @@ def _hhth_likelihood(theta: Array) -> Array:
     return theta**3 * (1 - theta)
 
 
-def probability_rules(bench: Bench) -> Case:
-    posterior, draws = bench["joint table"]
+def probability_rules(fits: SampledModels) -> Case:
+    posterior, draws = fits["joint table"]
     exact = np.exp(posterior.log_predictive(CELLS)).reshape(2, 2)
     sampled = draws["p"].mean(0).reshape(2, 2)
     rules = {
@@ -36,14 +35,14 @@ def probability_rules(bench: Bench) -> Case:
         for i in range(2)
     ]
     setting = (
-        "The joint table [[0.4, 0.1], [0.3, 0.2]], here the predictive law of a flat Dirichlet "
-        "prior after counts of 39, 9, 29 and 19."
+        "The joint table [[0.4, 0.1], [0.3, 0.2]], here the predictive distribution of a flat "
+        "Dirichlet prior after counts of 39, 9, 29 and 19."
     )
     return Case("Sum, product and Bayes rules", setting, lines, ["joint table"])
 
 
-def expectation(bench: Bench) -> Case:
-    posterior, theta = bench.coin("fine")
+def expectation(fits: SampledModels) -> Case:
+    posterior, theta = fits.coin("fine")
     proba = np.exp(posterior.log_predictive([0, 1]))
     decision = cg.decide(proba, loss=[[0, 5], [20, 5]])
     setting = (
@@ -54,8 +53,8 @@ def expectation(bench: Bench) -> Case:
     return Case("Expectation", setting, lines, ["fine"])
 
 
-def overfitting(bench: Bench) -> Case:
-    posterior, theta = bench.coin("HHH, uniform")
+def overfitting(fits: SampledModels) -> Case:
+    posterior, theta = fits.coin("HHH, uniform")
     lines = [
         stated("P(heads) by ML", "1", posterior.mle()["theta"]),
         shown("P(heads) by full Bayes", posterior["theta"].mean(), theta.mean()),
@@ -64,8 +63,8 @@ def overfitting(bench: Bench) -> Case:
     return Case("Overfitting of ML", setting, lines, ["HHH, uniform"])
 
 
-def beta_prior(bench: Bench) -> Case:
-    (mild, theta), (flat, flat_theta) = bench.coin("HHH, Beta(2, 2)"), bench.coin("HHH, uniform")
+def beta_prior(fits: SampledModels) -> Case:
+    (mild, theta), (flat, flat_theta) = fits.coin("HHH, Beta(2, 2)"), fits.coin("HHH, uniform")
     a, b = _beta_shapes(theta)
     lines = [
         stated("posterior a, under Beta(2, 2)", "5", mild.law.a, a),
@@ -85,8 +84,8 @@ def beta_prior(bench: Bench) -> Case:
     )
 
 
-def point_mass(bench: Bench) -> Case:
-    posterior, theta = bench.coin("HHTH, point mass")
+def point_mass(fits: SampledModels) -> Case:
+    posterior, theta = fits.coin("HHTH, point mass")
     later = posterior.update([1], weights=[100])
     lines = [
         stated("P(theta = 1/2)", "1", posterior["theta"].pmf(0.5), (theta == 0.5).mean()),
@@ -96,8 +95,8 @@ def point_mass(bench: Bench) -> Case:
     return Case("Point-mass prior", setting, lines, ["HHTH, point mass"])
 
 
-def two_points(bench: Bench) -> Case:
-    posterior, theta = bench.coin("HHTH, two points")
+def two_points(fits: SampledModels) -> Case:
+    posterior, theta = fits.coin("HHTH, two points")
 
     def biased(mass: float) -> float:
         return float(cg.DiscreteCoin({0.5: 1 - mass, 0.75: mass}).fit(HHTH)["theta"].pmf(0.75))
@@ -122,8 +121,8 @@ def two_points(bench: Bench) -> Case:
     )
 
 
-def uniform_prior(bench: Bench) -> Case:
-    (posterior, theta), (_, prior) = bench.coin("HHTH, uniform"), bench.coin("uniform prior")
+def uniform_prior(fits: SampledModels) -> Case:
+    (posterior, theta), (_, prior) = fits.coin("HHTH, uniform"), fits.coin("uniform prior")
     a, b = _beta_shapes(theta)
     lines = [
         stated("posterior a", "4", posterior.law.a, a),
@@ -143,36 +142,36 @@ def uniform_prior(bench: Bench) -> Case:
     )
 
 
-def prediction(bench: Bench) -> Case:
-    posterior, theta = bench.coin("HHTH, uniform")
+def prediction(fits: SampledModels) -> Case:
+    posterior, theta = fits.coin("HHTH, uniform")
     heads = np.exp(posterior.log_predictive([1]))[0]
     lines = [stated("P(next toss is heads)", "2/3", heads, theta.mean())]
     return Case("Prediction", "H H T H under a uniform prior.", lines, ["HHTH, uniform"])
 
 
-def beta_shapes(bench: Bench) -> Case:
+def beta_shapes(fits: SampledModels) -> Case:
     lines, ax = [], new_axes("probability of heads", "density")
     for number, (name, (a, b)) in enumerate(SHAPES.items()):
-        prior, theta = bench.coin(f"{name} prior")
-        law, label = prior["theta"], f"Beta({a}, {b})"
+        prior, theta = fits.coin(f"{name} prior")
+        distribution, label = prior["theta"], f"Beta({a}, {b})"
         variance = a * b / ((a + b) ** 2 * (a + b + 1))
         lines += [
-            derived(f"mean of {label}", a / (a + b), law.mean(), theta.mean()),
-            derived(f"variance of {label}", variance, law.var(), theta.var()),
+            derived(f"mean of {label}", a / (a + b), distribution.mean(), theta.mean()),
+            derived(f"variance of {label}", variance, distribution.var(), theta.var()),
         ]
-        overlay(ax, law, theta, f"{label}: {name}", f"C{number}")
+        overlay(ax, distribution, theta, f"{label}: {name}", f"C{number}")
     ax.set_ylim(0, 5)
     return Case(
         "Beta shapes",
         "The mean is a / (a + b), and the variance ab / ((a + b)² (a + b + 1)).",
         lines,
         [f"{name} prior" for name in SHAPES],
-        [picture(ax, "Three Beta laws.")],
+        [picture(ax, "Three Beta distributions.")],
     )
 
 
-def prior_times_likelihood(bench: Bench) -> Case:
-    posterior, theta = bench.coin("HHH, Beta(2, 2)")
+def prior_times_likelihood(fits: SampledModels) -> Case:
+    posterior, theta = fits.coin("HHH, Beta(2, 2)")
     prior, grid = posterior.prior.fit([])["theta"], np.linspace(0, 1, 200)
     product = prior.pdf(0.6) * 0.6**3 / np.exp(posterior.log_evidence)
     ax = new_axes("probability of heads", "density")
@@ -190,20 +189,26 @@ def prior_times_likelihood(bench: Bench) -> Case:
     )
 
 
-def growing_data(bench: Bench) -> Case:
+def growing_data(fits: SampledModels) -> Case:
     lines, ax = [], new_axes("probability of heads", "density")
-    prior = bench.models[f"{TOSSES[0]:,} tosses"].prior.fit([])["theta"]
+    prior = fits.models[f"{TOSSES[0]:,} tosses"].prior.fit([])["theta"]
     gap, variance = abs(prior.mean() - SHARE_OF_HEADS), prior.var()
     for number, tosses in enumerate(TOSSES):
-        posterior, theta = bench.coin(f"{tosses:,} tosses")
-        law, after = posterior["theta"], f"after {tosses:,} tosses"
-        new_gap = abs(law.mean() - posterior.mle()["theta"])
+        posterior, theta = fits.coin(f"{tosses:,} tosses")
+        distribution, after = posterior["theta"], f"after {tosses:,} tosses"
+        new_gap = abs(distribution.mean() - posterior.mle()["theta"])
         lines += [
-            claimed(f"mean {after}", "nearer ML", new_gap < gap, law.mean(), theta.mean()),
-            claimed(f"variance {after}", "smaller", law.var() < variance, law.var(), theta.var()),
+            claimed(f"mean {after}", "nearer ML", new_gap < gap, distribution.mean(), theta.mean()),
+            claimed(
+                f"variance {after}",
+                "smaller",
+                distribution.var() < variance,
+                distribution.var(),
+                theta.var(),
+            ),
         ]
-        gap, variance = new_gap, law.var()
-        overlay(ax, law, theta, f"{tosses:,} tosses", f"C{number}")
+        gap, variance = new_gap, distribution.var()
+        overlay(ax, distribution, theta, f"{tosses:,} tosses", f"C{number}")
     ax.set(xlim=(0, 1), ylim=(0, 14))
     return Case(
         "Growing data",
@@ -215,8 +220,8 @@ def growing_data(bench: Bench) -> Case:
     )
 
 
-def three_predictions(bench: Bench) -> Case:
-    posterior, theta = bench.coin("HHH, Beta(2, 2)")
+def three_predictions(fits: SampledModels) -> Case:
+    posterior, theta = fits.coin("HHH, Beta(2, 2)")
     heads = np.exp(posterior.log_predictive([1]))[0]
     twice = np.exp(posterior.update([1, 1]).log_evidence - posterior.log_evidence)
     lines = [
@@ -232,9 +237,9 @@ def three_predictions(bench: Bench) -> Case:
     return Case("ML, MAP, full Bayes", setting, lines, ["HHH, Beta(2, 2)"])
 
 
-def model_comparison(bench: Bench) -> Case:
-    (fair, half), (unknown, _) = bench.coin("HHTH, point mass"), bench.coin("HHTH, uniform")
-    _, prior = bench.coin("uniform prior")
+def model_comparison(fits: SampledModels) -> Case:
+    (fair, half), (unknown, _) = fits.coin("HHTH, point mass"), fits.coin("HHTH, uniform")
+    _, prior = fits.coin("uniform prior")
     sampled = _hhth_likelihood(half).mean() / _hhth_likelihood(prior).mean()
     ratio = cg.bayes_factor(fair, unknown)
     return Case(

@@ -10,10 +10,15 @@ from scipy.optimize import bisect
 from scipy.special import ndtr
 
 import conjugauge as cg
-
-from .bench import Bench, new_axes, picture, sampled_proba, with_prediction
-from .examples import COVARIANCES, clouds
-from .outcome import Case, Picture, claimed, derived, shown, stated
+from conjugauge.lectures.examples import COVARIANCES, clouds
+from conjugauge.lectures.outcome import Case, Picture, claimed, derived, shown, stated
+from conjugauge.lectures.sampled_models import (
+    SampledModels,
+    new_axes,
+    picture,
+    sampled_proba,
+    with_prediction,
+)
 
 REJECT_COST = 0.2
 
@@ -30,11 +35,11 @@ def _regions(model: Any, description: str, **options: Any) -> Picture:
     return picture(ax, description)
 
 
-def fewest_mistakes(bench: Bench) -> Case:
+def fewest_mistakes(fits: SampledModels) -> Case:
     new, point = clouds(size=1000, seed=20), [1.5, 1.5]
     names, lines = [f"{covariance} covariance" for covariance in COVARIANCES], []
     for name in names:
-        model, draws = bench[name]
+        model, draws = fits[name]
         proba = model.predict_proba([point])[0]
         lines.append(
             derived(
@@ -45,7 +50,7 @@ def fewest_mistakes(bench: Bench) -> Case:
             )
         )
     for name in names:
-        model = bench.models[name]
+        model = fits.models[name]
         decision = cg.decide(model.predict_proba(new.x), classes=model.classes_)
         lines.append(shown(f"error rate, {name}", decision.error_rate(new.y)))
     return Case(
@@ -54,12 +59,12 @@ def fewest_mistakes(bench: Bench) -> Case:
         f"The error rates are on {len(new.y):,} new points.",
         lines,
         names,
-        [_regions(bench.models[name], f"Decision regions with {name}.") for name in names],
+        [_regions(fits.models[name], f"Decision regions with {name}.") for name in names],
     )
 
 
-def error_rate(bench: Bench) -> Case:
-    model, draws = bench["two normals"]
+def error_rate(fits: SampledModels) -> Case:
+    model, draws = fits["two normals"]
     known, means = with_prediction(model, "mle"), draws["known_mu"][..., 0]
     boundary = _switch(lambda x: cg.decide(known.predict_proba([[x]])[0]).choice, -1, 2.5)
     grid = np.linspace(-9, 11, 4001)
@@ -85,7 +90,7 @@ def error_rate(bench: Bench) -> Case:
     )
 
 
-def least_loss(bench: Bench) -> Case:
+def least_loss(fits: SampledModels) -> Case:
     classes = ["cancer", "healthy"]
     loss = pd.DataFrame([[0, 1000], [1, 0]], index=classes, columns=classes)
 
@@ -94,7 +99,7 @@ def least_loss(bench: Bench) -> Case:
 
     threshold = _switch(lambda cancer: decision(cancer).choice, 0, 1)
     # The class "high" of the two normals stands for cancer.
-    model, draws = bench["two normals"]
+    model, draws = fits["two normals"]
     score = _switch(lambda x: decision(model.predict_proba([[x]])[0, 0]).choice, -6, 1)
     high, low = draws["known_mu"][..., 0].T
     lines = [
@@ -115,8 +120,8 @@ def least_loss(bench: Bench) -> Case:
     )
 
 
-def reject_option(bench: Bench) -> Case:
-    (model, draws), new, point = bench["full covariance"], clouds(size=1000, seed=20), [1.5, 1.5]
+def reject_option(fits: SampledModels) -> Case:
+    (model, draws), new, point = fits["full covariance"], clouds(size=1000, seed=20), [1.5, 1.5]
     proba = model.predict_proba(new.x)
     always = cg.decide(proba, classes=model.classes_).error_rate(new.y)
     careful = cg.decide(proba, reject_cost=REJECT_COST, classes=model.classes_)

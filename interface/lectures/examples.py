@@ -10,8 +10,7 @@ import numpy as np
 import pandas as pd
 
 import conjugauge as cg
-
-from ..models.target import Array
+from conjugauge.models.core.arrays import Array
 
 HHH = [1, 1, 1]
 HHTH = [1, 1, 0, 1]

@@ -2,12 +2,19 @@
 
 import numpy as np
 
-from .bench import Bench, new_axes, normal_density, overlay, picture, with_prediction
-from .examples import EVENTS, READINGS, WORD_COUNTS, clouds, drug_responses
-from .outcome import Case, derived, shown
+from conjugauge.lectures.examples import EVENTS, READINGS, WORD_COUNTS, clouds, drug_responses
+from conjugauge.lectures.outcome import Case, derived, shown
+from conjugauge.lectures.sampled_models import (
+    SampledModels,
+    new_axes,
+    normal_density,
+    overlay,
+    picture,
+    with_prediction,
+)
 
 
-def conjugacy(bench: Bench) -> Case:
+def conjugacy(fits: SampledModels) -> Case:
     count, total = len(READINGS), READINGS.sum()
     scatter = count * READINGS.var() + 0.1 * count / (0.1 + count) * READINGS.mean() ** 2
     first_word = (1 + WORD_COUNTS[:, 0].sum()) / (4 + WORD_COUNTS.sum())
@@ -20,16 +27,14 @@ def conjugacy(bench: Bench) -> Case:
     ]
     lines = []
     for quantity, name, variable, formula in means:
-        posterior, draws = bench[name]
+        posterior, draws = fits[name]
         exact, sampled = np.ravel(posterior[variable].mean()), np.ravel(draws[variable].mean(0))
         lines.append(derived(quantity, formula, exact[0], sampled[0]))
 
     rates, centres = new_axes("Poisson rate", "density"), new_axes("normal mean", "density")
-    overlay(
-        rates, bench.models["event counts"]["rate"], bench.draws["event counts"]["rate"], "Gamma"
-    )
+    overlay(rates, fits.models["event counts"]["rate"], fits.draws["event counts"]["rate"], "Gamma")
     for number, name in enumerate(("known noise", "unknown noise")):
-        overlay(centres, bench.models[name]["mu"], bench.draws[name]["mu"], name, f"C{number}")
+        overlay(centres, fits.models[name]["mu"], fits.draws[name]["mu"], name, f"C{number}")
     return Case(
         "Conjugacy in general",
         "Multinomial counts have the Dirichlet prior, Poisson counts the Gamma, and normal data "
@@ -45,10 +50,10 @@ def conjugacy(bench: Bench) -> Case:
     )
 
 
-def multivariate_normal(bench: Bench) -> Case:
-    (posterior, draws), sample, point = bench["bivariate normal"], clouds(), [1.0, 0.0]
+def multivariate_normal(fits: SampledModels) -> Case:
+    (posterior, draws), sample, point = fits["bivariate normal"], clouds(), [1.0, 0.0]
     x = sample.x[sample.y == "A"]
-    classifier = with_prediction(bench.models["full covariance"], "mle")
+    classifier = with_prediction(fits.models["full covariance"], "mle")
     # The joint density of a point and class A is the class's own density, times 1/3.
     by_ml = 3 * np.exp(classifier.predict_joint_log_proba([point])[0, 0])
     lines = [
@@ -84,8 +89,8 @@ def multivariate_normal(bench: Bench) -> Case:
     )
 
 
-def regression(bench: Bench) -> Case:
-    (posterior, draws), sample = bench["drug response"], drug_responses()
+def regression(fits: SampledModels) -> Case:
+    (posterior, draws), sample = fits["drug response"], drug_responses()
     ridge = np.linalg.solve(sample.x.T @ sample.x + 0.1 * np.eye(2), sample.x.T @ sample.y)
     exact, sampled = posterior["beta"].mean(), draws["beta"].mean(0)
     lines = [

@@ -9,7 +9,7 @@ from typing import Any
 
 import pandas as pd
 
-from ..analysis.pages import render
+from conjugauge.analysis.report.pages import render
 
 ROUNDING = 1e-9
 

@@ -6,13 +6,13 @@ import numpy as np
 from tqdm import tqdm
 
 import conjugauge as cg
-
-from ..models.exact import checked_seed, posterior_of
-from ..models.target import Values
-from . import classifiers, coins, decisions, families, simulation
-from .bench import Bench
-from .examples import fitted_models
-from .outcome import Checked, Lectures
+from conjugauge.lectures import classifiers, coins, decisions, families, simulation
+from conjugauge.lectures.examples import fitted_models
+from conjugauge.lectures.outcome import Checked, Lectures
+from conjugauge.lectures.sampled_models import SampledModels
+from conjugauge.models.core.arrays import Values
+from conjugauge.models.core.closed_form import posterior_of
+from conjugauge.models.core.validation import checked_seed
 
 ALPHA = 0.01
 CASES = (
@@ -58,8 +58,8 @@ def work_through(seed: int | None = None, progress: bool = True) -> Lectures:
             result = cg.verify(model, seed=seed, alpha=ALPHA / len(models), progress=False)
             checked.append(_checked(name, model, result))
             draws[name] = _pooled_chains(result.trace)
-    bench = Bench(models, draws, np.random.default_rng(seed))
-    return Lectures([case(bench) for case in CASES], checked, seed, ALPHA)
+    fits = SampledModels(models, draws, np.random.default_rng(seed))
+    return Lectures([case(fits) for case in CASES], checked, seed, ALPHA)
 
 
 def _pooled_chains(trace: Any) -> Values:

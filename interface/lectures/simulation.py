@@ -4,10 +4,9 @@ import numpy as np
 import scipy
 
 import conjugauge as cg
-
-from ..models.target import Array
-from .bench import Bench, new_axes, picture
-from .outcome import Case, Line, claimed, derived
+from conjugauge.lectures.outcome import Case, Line, claimed, derived
+from conjugauge.lectures.sampled_models import SampledModels, new_axes, picture
+from conjugauge.models.core.arrays import Array
 
 TRUTH = 0.7
 A, B = 2, 2
@@ -52,12 +51,12 @@ def _variance_bias(rng: np.random.Generator, size: int = 5) -> Line:
     return derived(quantity, (size - 1) / size, exact, simulated)
 
 
-def estimators(bench: Bench) -> Case:
+def estimators(fits: SampledModels) -> Case:
     exact, simulated = [], []
     for tosses in SIZES:
         outcomes = np.arange(tosses + 1)
         exact.append(_errors(outcomes, tosses, scipy.stats.binom.pmf(outcomes, tosses, TRUTH)))
-        simulated.append(_errors(bench.rng.binomial(tosses, TRUTH, REPEATS), tosses))
+        simulated.append(_errors(fits.rng.binomial(tosses, TRUTH, REPEATS), tosses))
 
     lines, few = [], SIZES[0]
     for name, (extra_heads, extra_tosses) in PSEUDO_COUNTS.items():
@@ -77,7 +76,7 @@ def estimators(bench: Bench) -> Case:
                 simulated[-1][name][2],
             ),
         ]
-    lines.append(_variance_bias(bench.rng))
+    lines.append(_variance_bias(fits.rng))
 
     pictures = []
     for place, measure in enumerate(("bias", "variance", "mean squared error")):

@@ -1,0 +1,241 @@
+"""The tests of the check, and how they share one false-alarm level.
+
+Each test's variance comes from the exact distribution and its effective sample size from the draws.
+Each gives a deviate that is about standard normal if the draws are right.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtr, rel_entr, stdtr, stdtrit
+
+from conjugauge.analysis.checking.diagnostics import ess
+from conjugauge.analysis.checking.quantities import BIN_SHARES, Quantities
+from conjugauge.models.core.arrays import Array
+
+SHARES = {
+    "spread": 0.60,
+    "location": 0.25,
+    "dependence": 0.08,
+    "shape": 0.04,
+    "outlier": 0.01,
+    "copied chains": 0.02,
+}
+# An estimated ESS is too hopeful on slow chains: it counts half up to 400, and fully from 1,200.
+DISCOUNT = ([400, 1200], [0.5, 1.0])
+# The estimate is also noisy, so deviates are referred to a t with this many dof per effective draw.
+DOF_PER_DRAW = 0.25
+# Visits to a tail come in clumps, which an ESS understates.
+SHAPE_DISCOUNT = 0.5
+
+
+@dataclass(frozen=True)
+class Tests:
+    """Tests of one kind. `describe` words the fault that one of them found."""
+
+    kind: str
+    names: Sequence[str]
+    deviate: Array
+    p_value: Array
+    describe: Callable[[int], str]
+    pooled: bool = False
+    count: int = 0
+    """How many tests these stand for, if they are only the most suspect of them."""
+
+    @property
+    def size(self) -> int:
+        return self.count or len(self.names)
+
+
+def trusted(effective: Any, draws: int) -> Array:
+    effective = np.minimum(np.asarray(effective), draws)
+    return effective * np.interp(effective, *DISCOUNT)
+
+
+def two_sided(deviate: Array, effective: Array) -> Array:
+    return 2 * stdtr(DOF_PER_DRAW * effective, -abs(deviate))
+
+
+def critical(level: float, effective: Array) -> Array:
+    """The deviate that has this two-sided p-value."""
+    return -stdtrit(DOF_PER_DRAW * effective, level / 2)
+
+
+def mean_tests(
+    kind: str, names: Sequence[str], means: Array, effective: Array, describe: Any, **options: Any
+) -> Tests:
+    """Of series with mean 0 and variance 1."""
+    deviate = means * np.sqrt(effective)
+    return Tests(kind, names, deviate, two_sided(deviate, effective), describe, **options)
+
+
+def chi_square_deviate(ratio: Array, degrees: Array) -> Array:
+    """Wilson and Hilferty's cube root."""
+    variance = 2 / (9 * degrees)
+    return (np.cbrt(ratio) - 1 + variance) / np.sqrt(variance)
+
+
+def levels(tests: Sequence[Tests]) -> list[float]:
+    """The share of the false-alarm level that one test of each batch gets.
+
+    A kind's share is split evenly between its single and its pooled tests, then among them.
+    """
+    sizes: Counter[tuple[str, bool]] = Counter()
+    for batch in tests:
+        sizes[batch.kind, batch.pooled] += batch.size
+    halves = Counter(kind for kind, _ in sizes)
+    total = sum(SHARES[kind] for kind in halves)
+    return [SHARES[t.kind] / total / halves[t.kind] / sizes[t.kind, t.pooled] for t in tests]
+
+
+def too_high(location: float) -> str:
+    return f"too {'high' if location > 0 else 'low'} by {abs(location):.2g} SD"
+
+
+def too_wide(spread: float) -> str:
+    amount = f"{100 * abs(spread - 1):.2g}%" if abs(spread - 1) < 0.99 else f"{spread:.2g} times"
+    return (
+        "without spread" if spread < 0.01 else f"{amount} too {'wide' if spread > 1 else 'narrow'}"
+    )
+
+
+def single_tests(table: pd.DataFrame, draws: int) -> Iterator[Tests]:
+    """Location, spread, shape and outliers of each quantity."""
+    names, column = list(table.index), {key: table[key].to_numpy() for key in table}
+    location, spread = column["location"], column["spread"]
+
+    def beside(moment: str, i: int) -> str:
+        sampled, exact = column[f"sampled_{moment}"][i], column[f"exact_{moment}"][i]
+        # Under heavy tails the raw SD tells another story than the scores, and a noisier one.
+        at_odds = moment == "sd" and abs(sampled - exact * spread[i]) > abs(sampled - exact) / 2
+        if not np.isfinite(exact) or at_odds:
+            return ""
+        digits = 3 + int(np.clip(np.log10(abs(exact) / (abs(sampled - exact) + 1e-300) + 1), 0, 12))
+        return f" ({moment.replace('sd', 'SD')} {sampled:.{digits}g}, exact {exact:.{digits}g})"
+
+    def shifted(i: int) -> str:
+        saturated = " or more" if abs(location[i]) > 7 else ""
+        return f"{names[i]} is {too_high(location[i])}{saturated}{beside('mean', i)}"
+
+    yield mean_tests("location", names, location, trusted(column["ess_location"], draws), shifted)
+
+    effective = trusted(column["ess_spread"], draws)
+    # Scatter about the draws' own mean falls short by that mean's variance.
+    deviate = chi_square_deviate(spread**2 + 1 / np.maximum(column["ess_location"], 20), effective)
+    yield Tests(
+        "spread",
+        names,
+        deviate,
+        two_sided(deviate, effective),
+        lambda i: f"{names[i]} is {too_wide(spread[i])}{beside('sd', i)}",
+    )
+
+    slowest = np.minimum(column["ess_location"], column["ess_spread"])
+    for region, exact in BIN_SHARES.items():
+        effective = SHAPE_DISCOUNT * trusted(np.minimum(column[f"ess {region}"], slowest), draws)
+        places = [f"in the {region}"] * len(names)
+        yield _share_tests("shape", names, places, column[region], exact + 0 * location, effective)
+
+    # Rounding moves up to 0.4 of a step's worth of mass. The rest has Massart's bound.
+    distance = column["distance"]
+    effective = SHAPE_DISCOUNT * trusted(slowest, draws)
+    deviate = 2 * np.sqrt(effective) * np.maximum(distance - 0.4 * column["blur"], 0)
+    yield Tests(
+        "shape",
+        names,
+        deviate,
+        np.minimum(2 * np.exp(-(deviate**2) / 2), 1),
+        lambda i: (
+            f"{names[i]} has the wrong shape (its distribution function is off by "
+            f"{distance[i]:.2f})"
+        ),
+    )
+
+    # A union bound, which holds however the draws depend on each other.
+    largest = column["largest"]
+    yield Tests(
+        "outlier",
+        names,
+        largest,
+        np.minimum(2 * draws * ndtr(-largest), 1),
+        lambda i: (
+            f"{names[i]} has a draw at least {largest[i]:.1f} SD out, as warm-up draws can be"
+        ),
+    )
+
+
+def value_tests(table: pd.DataFrame, draws: int) -> Iterator[Tests]:
+    """How often a discrete quantity takes its middle value."""
+    if "value" in table:
+        table = table.dropna(subset="value")
+        places = [f"at {value:g}" for value in table["value"]]
+        share, mass = table["value share"].to_numpy(), table["value mass"].to_numpy()
+        effective = trusted(table["ess_location"], draws)
+        yield _share_tests("location", list(table.index), places, share, mass, effective)
+
+
+def _share_tests(
+    kind: str,
+    names: Sequence[str],
+    places: Sequence[str],
+    share: Array,
+    exact: Array,
+    effective: Array,
+) -> Tests:
+    divergence = rel_entr(share, exact) + rel_entr(1 - share, np.maximum(1 - exact, 0))
+    deviate = np.sqrt(2 * effective * np.maximum(divergence, 0))
+    return Tests(
+        kind,
+        names,
+        deviate,
+        two_sided(deviate, effective),
+        lambda i: f"{names[i]} has {share[i]:.1%} of its draws {places[i]}, not {exact[i]:.1%}",
+    )
+
+
+def pooled_tests(quantities: Sequence[Quantities]) -> Iterator[Tests]:
+    """Location and spread over each independent pivot, and over all of a pool."""
+    sums: dict[str, list[Any]] = {}
+    for batch in quantities:
+        if batch.pool is None:
+            continue
+        scores = batch.scores
+        own = [
+            len(scores),
+            scores.sum(0, dtype=float),
+            np.einsum("icd,icd->cd", scores, scores, dtype=float),
+        ]
+        sums[f"{batch.name} as a whole"] = own
+        if sum(other.pool == batch.pool for other in quantities) > 1:
+            name = "the posterior as a whole" if batch.pool == "joint" else f"{batch.pool} together"
+            sums[name] = [a + b for a, b in zip(sums.get(name, [0, 0, 0]), own, strict=True)]
+    sums = {name: own for name, own in sums.items() if own[0] > 1}
+    if not sums:
+        return
+    names, (count, total, squares) = list(sums), map(np.array, zip(*sums.values(), strict=True))
+    draws, location = total[0].size, total.mean((1, 2)) / count
+    yield mean_tests(
+        "location",
+        names,
+        location * np.sqrt(count),
+        trusted(ess(total), draws),
+        lambda i: f"{names[i]} is {too_high(location[i])}, over {count[i]:,} quantities",
+        pooled=True,
+    )
+    ratio, effective = squares.mean((1, 2)) / count, trusted(ess(squares), draws)
+    deviate = chi_square_deviate(ratio, count * effective)
+    yield Tests(
+        "spread",
+        names,
+        deviate,
+        two_sided(deviate, effective),
+        lambda i: (
+            f"{names[i]} is {too_wide(np.sqrt(ratio[i]))} about the exact centre, over "
+            f"{count[i]:,} quantities"
+        ),
+        pooled=True,
+    )

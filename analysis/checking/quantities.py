@@ -1,0 +1,244 @@
+"""Everything that the check measures about each tested quantity, before any judgement."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from itertools import pairwise, product
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtr
+
+from conjugauge.analysis.checking.diagnostics import ess, rank_diagnostics
+from conjugauge.analysis.checking.discrete import measure_discrete
+from conjugauge.analysis.checking.normal_scores import Precision, is_discrete, normal_scores
+from conjugauge.models.core.arrays import Array, Values
+from conjugauge.models.core.axes import quantity_names
+from conjugauge.models.core.reference import OutsideSupport, Pivot, Reference
+
+BINS = {"lower tail": (-np.inf, -1.96), "upper tail": (1.96, np.inf), "middle": (-0.43, 0.43)}
+BIN_SHARES = {name: float(ndtr(high) - ndtr(low)) for name, (low, high) in BINS.items()}
+# The distribution function of the scores is compared with the normal's at these points.
+GRID = np.linspace(-2.5, 2.5, 41)
+VALUES_PER_BATCH = 2**18
+VALUES_PER_PART = 2**22
+LEAST_DRAWS_PER_PART = 250
+BLUR_DRAWS = 16
+# A score that one rounding step moves by more than this says more about the file than the sampler.
+MAX_BLUR = 0.2
+
+
+@dataclass
+class Quantities:
+    """The elements of one pivot."""
+
+    name: str
+    shape: tuple[int, ...]
+    pool: str | None
+    scaled_by: str | None
+    given: tuple[str, ...]
+    scores: Array
+    """Shape (element, chain, draw). Three digits are plenty, and save much memory."""
+    table: pd.DataFrame
+    one_scale: bool = False
+    discrete_distribution: Any = None
+    discrete_values: list[Array] = field(default_factory=list)
+
+
+def measure(reference: Reference, draws: Values, rng: np.random.Generator) -> list[Quantities]:
+    """Draws are (chain, draw, ...). Raises `OutsideSupport` for any that the reference
+    rules out.
+    """
+    precisions = {name: Precision.of(values) for name, values in draws.items()}
+    coarse = any(precision.relative > 1e-15 for precision in precisions.values())
+    chains, length = next(iter(draws.values())).shape[:2]
+    found: list[Quantities] = []
+    with np.errstate(all="ignore"):
+        for chain, part in product(range(chains), _parts(length, draws)):
+            own = {name: _numeric(values[chain, part]) for name, values in draws.items()}
+            for number, pivot in enumerate(reference.pivots(own)):
+                if number == len(found):
+                    found.append(_empty(pivot, chains, length))
+                _add(found[number], chain, part, pivot, _precision(pivot, precisions), rng)
+        blurs = list(_blurs(reference, draws, precisions))
+        # Within a joint distribution, only 0 / 0 at an edge leaves a pivot undefined.
+        most_undefined = 0.5 if reference.scope == "joint" else 0.01
+        for quantities, blur in zip(found, blurs, strict=True):
+            table = quantities.table
+            lumped = table.pop("lumped")
+            undefined = table.pop("undefined") > most_undefined
+            table["blurred"] = (blur > MAX_BLUR) | ((lumped > 0.5) & coarse) | undefined
+            table["blur"] = blur
+            table["sampled_sd"] = np.sqrt(table.pop("scatter") / (chains * length))
+            raw = _marginal_draws(quantities, draws) if table["marginal"].iloc[0] else None
+            table = table.assign(**_summaries(quantities.scores, raw))
+            quantities.table = _without_random_noise(quantities, table, lumped > 0)
+    return found
+
+
+def _precision(pivot: Pivot, precisions: Mapping[str, Precision]) -> Precision:
+    """A variable's own or, for a function of several, the coarsest."""
+    if pivot.name in precisions:
+        return precisions[pivot.name]
+    coarsest = max(precisions.values(), key=lambda precision: precision.relative)
+    own = precisions.get(pivot.name.split(" ")[0], Precision())
+    # A ratio of single-precision numbers underflows long before they do.
+    tiny = 1e-14 if coarsest.tiny > Precision().tiny else coarsest.tiny
+    return replace(coarsest, absolute=own.absolute, tiny=tiny)
+
+
+def _without_random_noise(quantities: Quantities, table: pd.DataFrame, lumped: Any) -> pd.DataFrame:
+    """Random scores look independent even where the draws are not, so the draws cap each ESS."""
+    most = np.where(lumped, table["ess_bulk"], np.inf)
+    if quantities.discrete_distribution is not None:
+        values = np.concatenate(quantities.discrete_values).T.reshape(quantities.scores.shape)
+        found = measure_discrete(values, quantities.discrete_distribution, quantities.shape)
+        most = np.minimum(found.pop("most ess"), table["ess_bulk"])
+        table = table.assign(**found, ess_bulk=most)
+    capped = {name: np.minimum(table[name], most) for name in ("ess_location", "ess_spread")}
+    return table.assign(**capped)
+
+
+def convergence(series: Array) -> dict[str, Array]:
+    """R-hat and bulk ESS of (series, chain, draw)."""
+    parts = [rank_diagnostics(series[batch]) for batch in _batches(series)]
+    return dict(
+        zip(("r_hat", "ess_bulk"), map(np.concatenate, zip(*parts, strict=True)), strict=True)
+    )
+
+
+def by_element(values: Array) -> Array:
+    return values.reshape(*values.shape[:2], -1).transpose(2, 0, 1)
+
+
+def _numeric(values: Array) -> Array:
+    return values if values.dtype.kind in "iu" else values.astype(float, copy=False)
+
+
+def _parts(length: int, draws: Values) -> list[slice]:
+    """Stretches of a chain, so that the pivots need a fraction of the memory of the draws."""
+    wanted = -(-sum(values[0].size for values in draws.values()) // VALUES_PER_PART)
+    count = max(min(wanted, length // LEAST_DRAWS_PER_PART), 1)
+    return [slice(*ends) for ends in pairwise(length * i // count for i in range(count + 1))]
+
+
+def _batches(series: Array) -> Iterator[slice]:
+    step = max(VALUES_PER_BATCH // series[0].size, 1)
+    return (slice(start, start + step) for start in range(0, len(series), step))
+
+
+def _empty(pivot: Pivot, chains: int, length: int) -> Quantities:
+    shape = pivot.values.shape[1:]
+    columns: dict[str, Any] = {"variable": pivot.name, "marginal": pivot.marginal}
+    for column, method in (("exact_mean", "mean"), ("exact_sd", "std")):
+        known = pivot.marginal and hasattr(pivot.distribution, method)
+        moment = getattr(pivot.distribution, method)() if known else np.nan
+        columns[column] = np.broadcast_to(moment, shape).ravel()
+    columns |= dict.fromkeys(("sampled_mean", "scatter", "undefined", "lumped", "first_mass"), 0.0)
+    table = pd.DataFrame(
+        columns, pd.Index(quantity_names(pivot.name, pivot.labels), name="quantity")
+    )
+    scores = np.empty((len(table), chains, length), "float16")
+    return Quantities(
+        pivot.name, shape, pivot.pool, pivot.scaled_by, pivot.given, scores, table, pivot.one_scale
+    )
+
+
+def _add(
+    quantities: Quantities,
+    chain: int,
+    part: slice,
+    pivot: Pivot,
+    precision: Precision,
+    rng: np.random.Generator,
+) -> None:
+    table, length = quantities.table, len(pivot.values)
+    share, earlier = (
+        length / quantities.scores[0].size,
+        chain * quantities.scores.shape[2] + part.start,
+    )
+    scored = normal_scores(pivot.values, pivot.distribution, precision, rng)
+    values, scores = pivot.values.reshape(length, -1), scored.scores.reshape(length, -1)
+    if scored.outside.any():
+        draw, element = np.argwhere(scored.outside.reshape(length, -1))[0]
+        raise OutsideSupport(
+            f"{table.index[element]} has a draw of {values[draw, element]:.6g}, which the exact "
+            "posterior rules out"
+        )
+    undefined = np.isnan(scores)
+    if undefined.any():
+        scores[undefined] = rng.standard_normal(undefined.sum())
+        table["undefined"] += undefined.mean(0) * share
+    quantities.scores[:, chain, part] = scores.T
+    if np.ndim(scored.mass):
+        mass = scored.mass.reshape(length, -1)
+        table["first_mass"] = mass[0]
+        if hasattr(pivot.distribution, "pdf"):
+            table["lumped"] += (mass > 0.25).mean(0) * share
+    if is_discrete(pivot.distribution, pivot.values):
+        quantities.discrete_distribution = pivot.distribution
+        quantities.discrete_values.append(values)
+    mean = values.mean(0)
+    shift = mean - table["sampled_mean"].to_numpy()
+    table["scatter"] += length * (values.var(0) + shift**2 * earlier / (earlier + length))
+    table["sampled_mean"] += shift * length / (earlier + length)
+
+
+def _blurs(
+    reference: Reference, draws: Values, precisions: Mapping[str, Precision]
+) -> Iterator[Array]:
+    """How far each score moves when every stored number moves by one rounding step."""
+    few = {name: _numeric(values[0, -BLUR_DRAWS:]) for name, values in draws.items()}
+    rng = np.random.default_rng(0)
+    moved = {
+        name: values + precisions[name].step(values) * rng.choice([-1, 1], values.shape)
+        if precisions[name].relative
+        else values
+        for name, values in few.items()
+    }
+
+    def scores(pivot: Pivot) -> Array:
+        precision = _precision(pivot, precisions)
+        return normal_scores(
+            pivot.values, pivot.distribution, precision, np.random.default_rng(0)
+        ).scores
+
+    before = [scores(pivot) for pivot in reference.pivots(few)]
+    try:
+        after = [scores(pivot) for pivot in reference.pivots(moved)]
+    except OutsideSupport:
+        after = before
+    for first, second in zip(before, after, strict=True):
+        yield np.sqrt(np.mean(np.nan_to_num(first - second) ** 2, axis=0)).ravel()
+
+
+def _marginal_draws(quantities: Quantities, draws: Values) -> Array | None:
+    values = draws.get(quantities.name)
+    return None if values is None or values.shape[2:] != quantities.shape else by_element(values)
+
+
+def _summaries(scores: Array, raw: Array | None) -> dict[str, Array]:
+    parts = []
+    for batch in _batches(scores):
+        z = scores[batch].astype(float)
+        mean = z.mean((1, 2))
+        squares = (z - mean[:, None, None]) ** 2
+        part = {"location": mean, "spread": np.sqrt(squares.mean((1, 2)))}
+        part |= {"ess_location": ess(z), "ess_spread": ess(squares), "largest": abs(z).max((1, 2))}
+        for name, (low, high) in BINS.items():
+            inside = (z > low) & (z < high)
+            part |= {name: inside.mean((1, 2)), f"ess {name}": ess(inside)}
+        part["distance"] = _distance(z.reshape(len(z), -1))
+        judged = z if raw is None else np.ascontiguousarray(raw[batch], dtype=float)
+        part["constant"] = (judged == judged[:, :1, :1]).all((1, 2))
+        parts.append(part | convergence(judged))
+    return {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
+
+
+def _distance(z: Array) -> Array:
+    """Kolmogorov's, on the grid, for (series, draw)."""
+    cells = len(GRID) + 1
+    cell = np.clip((z - GRID[0]) / (GRID[1] - GRID[0]) + 1, 0, cells - 1).astype(np.intp)
+    cell += cells * np.arange(len(z))[:, None]
+    counts = np.bincount(cell.ravel(), minlength=cells * len(z)).reshape(len(z), cells)
+    return abs(counts.cumsum(1)[:, :-1] / z.shape[1] - ndtr(GRID)).max(1)

@@ -1,0 +1,116 @@
+"""A trace's variables as arrays, with their elements in the order of the reference."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import xarray as xr
+
+from conjugauge.analysis.draws.trace import SAMPLE_DIMS
+from conjugauge.models.core.arrays import Array
+from conjugauge.models.core.axes import Axes, Axis, shape_of
+from conjugauge.models.core.errors import InputError, listed
+from conjugauge.models.core.labels import places, plain
+
+
+def variable(dataset: xr.Dataset, name: str, names: Mapping[str, str]) -> xr.DataArray:
+    own = names.get(name, name)
+    if own not in dataset.data_vars:
+        wanted = repr(name) if own == name else f"{name!r}, mapped to {own!r}"
+        raise InputError(
+            f"the exact answer has {wanted}, but the draws have only {listed(dataset, most=20)}; "
+            f"map another name with names={{{name!r}: ...}} (--name {name}=...)"
+        )
+    values = dataset[own]
+    if not set(SAMPLE_DIMS) <= set(values.dims) or values.dtype.kind not in "biuf":
+        raise InputError(
+            f"{own!r} must be numbers by chain and draw; got {values.dtype} {values.dims}"
+        )
+    return values.transpose(*SAMPLE_DIMS, ...)
+
+
+def aligned(
+    dataset: xr.Dataset, variables: Mapping[str, Axes], names: Mapping[str, str]
+) -> dict[str, Array]:
+    return {
+        name: _align(name, variable(dataset, name, names), axes) for name, axes in variables.items()
+    }
+
+
+def _align(name: str, values: xr.DataArray, axes: Axes) -> Array:
+    dims = [str(dim) for dim in values.dims[2:]]
+    labels = {dim: _labels(values, dim) for dim in dims}
+
+    def mismatch(problem: str) -> InputError:
+        wanted = "; ".join(f"{axis.name}: {listed(axis.labels, 5)}" for axis in axes)
+        given = "; ".join(f"{d}: {listed(labels[d] or ['no labels'], 5)}" for d in dims)
+        return InputError(
+            f"{name!r} {problem}: the exact answer has shape {shape_of(axes)} "
+            f"({wanted or 'a scalar'}), each draw has shape {values.shape[2:]} "
+            f"({given or 'a scalar'})"
+        )
+
+    if len(dims) != len(axes):
+        raise mismatch("has the wrong shape")
+    # An axis finds its dimension by name, else by its labels, else by position.
+    chosen: dict[int, str] = {i: axis.name for i, axis in enumerate(axes) if axis.name in dims}
+    for by_labels in (True, False):
+        for i, axis in enumerate(axes):
+            free = (dim for dim in dims if dim not in chosen.values())
+            fits = [dim for dim in free if not by_labels or _same(labels[dim], axis)]
+            if i not in chosen and fits:
+                chosen[i] = fits[0]
+    order = [chosen[i] for i in range(len(axes))]
+    array = values.transpose(*SAMPLE_DIMS, *order).to_numpy()
+    if array.shape[2:] != shape_of(axes):
+        raise mismatch("has the wrong shape")
+    for number, (axis, dim) in enumerate(zip(axes, order, strict=True)):
+        given, wanted = labels[dim], _texts(axis.labels)
+        if given is None or given == wanted:
+            continue
+        if _same(given, axis):
+            if "_index_" in dim and given == _positions(given):
+                raise mismatch(
+                    "has numbers that could be labels or positions; order its columns as the "
+                    "labels are"
+                )
+            array = array.take(places(wanted, given), axis=2 + number)
+        elif (positions := _positions(given)) and (
+            "0" in positions or _is_made_up(dim) or _counts_from_zero(wanted)
+        ):
+            array = array.take(places(positions, given), axis=2 + number)
+        elif not _counts_from_zero(wanted):
+            raise mismatch("has other labels")
+    return array.astype(int) if array.dtype == bool else array
+
+
+def _texts(labels: Sequence[Any]) -> list[str]:
+    return [label.decode() if isinstance(label, bytes) else str(plain(label)) for label in labels]
+
+
+def _positions(labels: list[str]) -> list[str] | None:
+    """The labels in order, if they only count from 0 or from 1."""
+    counts = ([str(first + i) for i in range(len(labels))] for first in (0, 1))
+    return next((count for count in counts if set(count) == set(labels)), None)
+
+
+def _is_made_up(dim: str) -> bool:
+    return re.search(r"_(dim|index)_\d+$", dim) is not None
+
+
+def _counts_from_zero(labels: list[str]) -> bool:
+    return labels == [str(number) for number in range(len(labels))]
+
+
+def _labels(values: xr.DataArray, dim: str) -> list[str] | None:
+    """None for a dimension that a library made up, with numbers for labels."""
+    if dim not in values.coords:
+        return None
+    labels = _texts(list(values[dim].to_index()))
+    return (
+        None if _is_made_up(dim) and "_index_" not in dim and _counts_from_zero(labels) else labels
+    )
+
+
+def _same(labels: list[str] | None, axis: Axis) -> bool:
+    return labels is not None and sorted(labels) == sorted(_texts(axis.labels))

@@ -1,0 +1,214 @@
+"""MCMC on a posterior's PyMC model, or on a user's own."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import xarray as xr
+from tqdm import tqdm
+
+from conjugauge.analysis.sampling.blocks import Block, Plan
+from conjugauge.analysis.sampling.samplers import Sampler, cores, run_sampler, sampler_name
+from conjugauge.models.core.arrays import Array
+from conjugauge.models.core.closed_form import ClosedForm, posterior_of
+from conjugauge.models.core.errors import InputError
+from conjugauge.models.core.validation import checked_seed, is_pymc_model, require_counts
+
+NUTPIE_TUNE = 400
+PYMC_TUNE = 1000
+TARGET_ACCEPT = 0.8
+LONG_TAIL_TARGET_ACCEPT = 0.95
+NUTPIE_STATISTICS = {
+    "diverging": "diverging",
+    "energy": "energy",
+    "logp": "lp",
+    "depth": "tree_depth",
+    "n_steps": "n_steps",
+    "step_size": "step_size",
+}
+
+type Drawn = tuple[dict[str, Array], dict[str, Array]]
+"""Coordinates and sampler statistics, each as (chain, draw, ...)."""
+
+
+@dataclass(frozen=True)
+class Settings:
+    sampler: str
+    chains: int
+    draws: int
+    target_accept: float | None
+    tune: int | None = None
+
+    def accept_rate(self, block: Block) -> float:
+        least = LONG_TAIL_TARGET_ACCEPT if block.long_tail else 0
+        return max(self.target_accept or TARGET_ACCEPT, least)
+
+
+def sample(
+    posterior: Any,
+    sampler: Sampler = "nutpie",
+    *,
+    chains: int = 4,
+    draws: int = 1000,
+    seed: int | None = None,
+    tune: int | None = None,
+    target_accept: float | None = None,
+    progress: bool = True,
+) -> xr.DataTree:
+    """Sample a posterior's fast model, or a PyMC model. The same seed gives the same draws.
+
+    `sampler` is "nutpie", "pymc", "metropolis", "slice", "advi", "numpyro", or a function of a PyMC
+    model, chains, draws and a seed. A discrete variable always takes PyMC's Gibbs step.
+    """
+    posterior, name = posterior_of(posterior), sampler_name(sampler)
+    require_counts(chains=chains, draws=draws)
+    seed = chosen_seed(seed)
+    if target_accept is not None and not 0 < target_accept < 1:
+        raise InputError(f"target_accept must be between 0 and 1; got {target_accept!r}")
+    options: dict[str, Any] = {"target_accept": target_accept} | (
+        {} if tune is None else {"tune": tune}
+    )
+    if is_pymc_model(posterior):
+        trace = run_sampler(posterior, sampler, chains, draws, seed, **options)
+    elif not isinstance(posterior, ClosedForm):
+        raise InputError(
+            "sample takes a posterior (call fit first) or a PyMC model; got "
+            f"{type(posterior).__name__}"
+        )
+    elif callable(sampler) or sampler in ("advi", "numpyro"):
+        posterior.require_sampling_room(chains, draws)
+        own = int(posterior.stream(seed).generate_state(1)[0])
+        trace = run_sampler(posterior.to_pymc(), sampler, chains, draws, own, **options)
+    else:
+        trace = _sample_blocks(
+            posterior, Settings(sampler, chains, draws, **options), seed, progress
+        )
+    trace["posterior"].attrs |= {
+        "sampler": name,
+        "seed": str(seed),
+        "conjugauge": version("conjugauge"),
+    }
+    return trace
+
+
+def chosen_seed(seed: int | None) -> int:
+    """The user's, or else a fresh one that can be reported."""
+    given = checked_seed(seed)
+    return int(np.random.default_rng().integers(2**31)) if given is None else given
+
+
+def _sample_blocks(
+    posterior: ClosedForm, settings: Settings, seed: int, progress: bool
+) -> xr.DataTree:
+    chains, draws = settings.chains, settings.draws
+    posterior.require_sampling_room(chains, draws)
+    plan = Plan.of(posterior)
+    seeds = posterior.stream(seed).generate_state(len(plan.blocks))
+    statistics: list[dict[str, Array]] = []
+    shown = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
+    bar = tqdm(
+        total=len(seeds),
+        desc="Sampling",
+        bar_format=shown,
+        delay=2,
+        mininterval=0.5,
+        leave=False,
+        disable=not progress,
+    )
+
+    def advance(share: float) -> None:
+        bar.update(max(min(len(statistics) + share, len(seeds) - 1e-9) - bar.n, 0))
+
+    def coordinates() -> Iterator[dict[str, Array]]:
+        for block, own in zip(plan.blocks, map(int, seeds), strict=True):
+            gradients = settings.sampler == "nutpie" and not block.discrete
+            values, recorded = (_nutpie if gradients else _pymc)(block, settings, own, advance)
+            statistics.append(recorded)
+            advance(0)
+            yield {name: x.reshape(chains * draws, *x.shape[2:]) for name, x in values.items()}
+
+    with bar, np.errstate(over="ignore"):
+        free = plan.gather(coordinates())
+        flat = plan.constrain(free)
+        # nutpie keeps its callers' frames alive, and they would keep these large arrays.
+        for arrays in free:
+            arrays.clear()
+    values = {name: x.reshape(chains, draws, *x.shape[1:]) for name, x in flat.items()}
+    dataset, recorded = posterior.dataset(values), statistics[0]
+    if len(statistics) > 1:
+        flags = [own["diverging"] for own in statistics if "diverging" in own]
+        recorded = {"diverging": np.any(flags, axis=0)} if flags else {}
+    sample_stats = xr.Dataset(
+        {name: (("chain", "draw"), x) for name, x in recorded.items()},
+        {dim: dataset[dim] for dim in ("chain", "draw")},
+        {"blocks": len(statistics)},
+    )
+    return xr.DataTree.from_dict({"posterior": dataset, "sample_stats": sample_stats})
+
+
+def _nutpie(block: Block, settings: Settings, seed: int, advance: Callable[[float], None]) -> Drawn:
+    import nutpie
+
+    chains, draws = settings.chains, settings.draws
+    tune = NUTPIE_TUNE if settings.tune is None else settings.tune
+    # The blocking call would swallow an interrupt and hand back a short trace.
+    running = nutpie.sample(
+        block.compiled(),
+        draws=draws,
+        tune=tune,
+        chains=chains,
+        cores=cores(chains),
+        seed=seed,
+        target_accept=settings.accept_rate(block),
+        progress_bar=False,
+        progress_callback=lambda each: advance(
+            np.mean([c.finished_draws / c.total_draws for c in each])
+        ),
+        return_raw_trace=True,
+        blocking=False,
+    )
+    try:
+        values, statistics = running.wait().get_arrow_trace()
+    except KeyboardInterrupt:
+        running.cancel()
+        raise
+
+    def column(by_chain: Any, name: str, shape: tuple[int, ...] = ()) -> Array:
+        arrays = (pa.array(chain.column(name))[tune:] for chain in by_chain)
+        flat = [(x.flatten() if shape else x).to_numpy(zero_copy_only=False) for x in arrays]
+        return np.reshape(flat, (chains, draws, *shape))
+
+    return (
+        {name: column(values, name, shape) for name, shape in block.program.shapes.items()},
+        {ours: column(statistics, name) for name, ours in NUTPIE_STATISTICS.items()},
+    )
+
+
+def _pymc(block: Block, settings: Settings, seed: int, advance: Callable[[float], None]) -> Drawn:
+    chains, draws = settings.chains, settings.draws
+    tune = PYMC_TUNE if settings.tune is None else settings.tune
+    points = block.random_points(np.random.default_rng(seed), chains)
+    starts = [{name: x[chain] for name, x in points.items()} for chain in range(chains)]
+    trace = run_sampler(
+        block.model(),
+        settings.sampler,
+        chains,
+        draws,
+        seed,
+        target_accept=settings.accept_rate(block),
+        tune=tune,
+        initvals=None if block.discrete else starts,
+        idata_kwargs={"include_transformed": True},
+        callback=lambda trace, draw: advance(
+            (draw.chain + draw.draw_idx / (tune + draws)) / chains
+        ),
+    )
+    statistics = trace["sample_stats"]
+    recorded = [name for name in NUTPIE_STATISTICS.values() if name in statistics]
+    return (
+        {name: trace["posterior"][name].to_numpy() for name in points},
+        {name: statistics[name].to_numpy() for name in recorded},
+    )

@@ -1,0 +1,226 @@
+"""The one place that reads users' tables. docs/files.md states the rules."""
+
+import codecs
+import difflib
+import os
+import re
+import sys
+import unicodedata
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from tqdm import tqdm
+
+from conjugauge.models.core.errors import InputError, listed, require_choice
+from conjugauge.readers import formats, layout
+from conjugauge.readers.cells import ColumnReader
+from conjugauge.readers.footers import find_footers, holds
+
+CHUNK_ROWS = 100_000
+CHUNK_BYTES = 1 << 26
+
+
+def open_table(
+    path: str | os.PathLike[str],
+    *,
+    encoding: str | None = None,
+    separator: str | None = None,
+    decimal: str | None = None,
+) -> "TableFile":
+    """Read the header of a CSV, TSV, xlsx or Parquet file. Options left at None are inferred."""
+    path = Path(path)
+    separator = "\t" if separator in ("tab", r"\t") else separator
+    if separator is not None and (len(separator) != 1 or separator in '"\r\n'):
+        raise InputError(f"--separator must be one character or 'tab'; got {separator!r}")
+    if decimal is not None:
+        require_choice("--decimal", decimal, (".", ","))
+    try:
+        codecs.lookup(encoding or "utf-8")
+    except LookupError:
+        raise InputError(f"--encoding {encoding!r} is unknown; try utf-8 or cp1252") from None
+    with _blaming(path):
+        if not path.is_file():
+            kind = "a folder" if path.is_dir() else "a pipe or device"
+            raise InputError(f"This is {kind}, not a file" if path.exists() else "No such file")
+        with path.open("rb") as file:
+            signature = file.read(4)
+        if not signature:
+            raise InputError("The file is empty")
+        if signature == b"PK\x03\x04":
+            return TableFile(path, formats.open_workbook(path, decimal))
+        if signature == b"PAR1":
+            return TableFile(path, formats.open_parquet(path, decimal))
+        return TableFile(path, formats.open_text(path, encoding, separator, decimal))
+
+
+class TableFile:
+    """A file's column names, its rows in chunks, and notes on how they were read."""
+
+    def __init__(self, path: Path, source: formats.Source) -> None:
+        self.path = path
+        self._source = source
+        self._positions = layout.name_positions(source.header)
+        self.columns = list(self._positions)
+        self.notes = list(source.notes)
+        self.coded = [name.strip() for name in source.coded]
+
+    def find(self, name: str) -> str:
+        """The column that a name means, allowing for letter case, spaces and underscores."""
+        if name in self._positions:
+            return name
+        forms = {column: _loosely(column) for column in self.columns}
+        alike = [column for column, form in forms.items() if form == _loosely(name)]
+        if len(alike) == 1:
+            return alike[0]
+        near = difflib.get_close_matches(_loosely(name), forms.values(), n=1)
+        guesses = [column for column, form in forms.items() if form in near]
+        hint = f" Did you mean {' or '.join(map(repr, guesses))}?" if guesses else ""
+        if len(self.columns) == 1:
+            hint += " If the file has more columns, pass --separator."
+        raise InputError(
+            f"{self.path} has no column {name!r}. It has {listed(self.columns, 30)}.{hint}"
+        )
+
+    def chunks(
+        self,
+        columns: Iterable[str] | None = None,
+        *,
+        labels: Iterable[str] = (),
+        strings: Iterable[str] = (),
+        numbers: Iterable[str] = (),
+        known: Mapping[str, Iterable[object]] | None = None,
+        keep_empty: bool = False,
+        progress: bool = True,
+    ) -> Iterator[pd.DataFrame]:
+        """The rows, indexed as a spreadsheet numbers them, with the same dtypes in every chunk.
+
+        `labels` are class or group columns, `strings` must be text and `numbers` numeric; the
+        rest are inferred. `known` gives the levels that a column's spellings are matched to.
+        A column in `strings` keeps its letter case; if it is a label too, only blanks are missing.
+        `keep_empty` keeps rows of empty cells, though not blank lines.
+        """
+        names = self.columns if columns is None else list(dict.fromkeys(map(self.find, columns)))
+        levels = {}
+        for name, each in (known or {}).items():
+            with suppress(InputError):  # a prediction file need not have the target
+                levels[self.find(name)] = tuple(map(str, each))
+        verbatim = set(map(self.find, strings))
+        kinds = dict.fromkeys([*levels, *verbatim], "text")
+        kinds |= dict.fromkeys(map(self.find, numbers), "number")
+        kinds |= dict.fromkeys(map(self.find, labels), "label")
+        features = [str(at) for name, at in self._positions.items() if kinds.get(name) != "label"]
+        reader = partial(
+            ColumnReader, decimal=self._source.decimal, separator=self._source.separator
+        )
+        readers = {
+            str(self._positions[name]): reader(
+                name,
+                kinds.get(name),
+                note=self._note,
+                keep_case=name in verbatim,
+                known=levels.get(name, ()),
+            )
+            for name in names
+        }
+        with _blaming(self.path):
+            for raw, rows in self._raw_chunks([*map(int, readers)] or [0], keep_empty, progress):
+                marks_missing = partial(holds, raw, [] if self._source.typed else features)
+                values = {
+                    column.name: column.read(raw[at].combine_chunks(), rows, marks_missing)
+                    for at, column in readers.items()
+                }
+                yield pd.DataFrame(values, index=pd.Index(rows, name="row"))
+
+    def _raw_chunks(
+        self, positions: list[int], keep_empty: bool, progress: bool
+    ) -> Iterator[tuple[pa.Table, np.ndarray]]:
+        tables: list[pa.Table] = []
+        numbers: list[np.ndarray] = []
+        row, empty = self._source.first_row, 0
+        shape = "Reading {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
+        with tqdm(
+            total=1000, delay=1.5, leave=False, file=sys.stderr, disable=not progress,
+            bar_format=shape, mininterval=0.5,
+        ) as bar:  # fmt: skip
+            for block, share in self._source.blocks(positions):
+                rows = np.arange(row, row + len(block))
+                row += len(block)
+                if not self._source.typed and len(blank := _empty_rows(block)):
+                    if keep_empty:
+                        blank = blank[block[0].take(blank).is_valid().to_numpy()]
+                    empty += len(blank)
+                    kept = np.delete(np.arange(len(block)), blank)
+                    block, rows = block.take(kept), rows[kept]
+                if not len(block):
+                    continue
+                size = sum(table.get_total_buffer_size() for table in tables)
+                if sum(map(len, tables)) > CHUNK_ROWS or size > CHUNK_BYTES:
+                    yield pa.concat_tables(tables), np.concatenate(numbers)
+                    tables, numbers = [], []
+                tables.append(block)
+                numbers.append(rows)
+                bar.update(int(1000 * share) - bar.n)
+        if not tables:
+            raise InputError("The file has a header, but no rows of data")
+        raw, rows = pa.concat_tables(tables), np.concatenate(numbers)
+        if keep_empty and not self._source.typed and raw.num_columns > 2:
+            # Spreadsheets pad a table with empty rows. Only in a narrow one are those likely
+            # missing values.
+            end = int(np.delete(np.arange(len(raw)), _empty_rows(raw)).max(initial=0)) + 1
+            raw, rows, empty = raw[:end], rows[:end], empty + len(raw) - end
+        if empty:
+            self._note(f"Skipped {empty:,} empty row{'s' * int(empty > 1)}.")
+        footers = [] if self._source.typed else find_footers(raw, rows, self._numbers)
+        end = len(raw) - len(footers)
+        for row, text in zip(rows[end:], footers, strict=True):
+            self._note(f"Skipped row {row} ({text!r}), a total or a note below the table.")
+        yield raw[:end], rows[:end]
+
+    def _numbers(self, cells: pa.Array) -> np.ndarray:
+        column = ColumnReader(
+            "", "number", self._source.decimal, self._source.separator, lambda _: None
+        )
+        return column.read(cells, np.arange(len(cells)), lambda _: False)
+
+    def _note(self, sentence: str) -> None:
+        if sentence not in self.notes:
+            self.notes.append(sentence)
+
+
+def _loosely(name: str) -> str:
+    return re.sub(r"[\s_]+", " ", unicodedata.normalize("NFKC", name).casefold()).strip()
+
+
+def _empty_rows(block: pa.Table) -> np.ndarray:
+    rows = np.arange(len(block))
+    for column in block.itercolumns():
+        cells = column if len(rows) == len(block) else column.take(rows)
+        rows = rows[pc.utf8_is_space(cells).fill_null(True).to_numpy()]
+        if not len(rows):
+            break
+    return rows
+
+
+@contextmanager
+def _blaming(path: Path) -> Iterator[None]:
+    """Name the file in every error. Readers of damaged files raise exceptions of any type."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    except UnicodeError as error:
+        raise InputError(
+            f"{path}: The text cannot be decoded ({error}). Pass --encoding, such as cp1252"
+        ) from error
+    except PermissionError as error:
+        raise InputError(f"{path}: Permission to read the file is denied") from error
+    except Exception as error:
+        raise InputError(
+            f"{path}: The file cannot be read as CSV, xlsx or Parquet, and may be damaged ({error})"
+        ) from error

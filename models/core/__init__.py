@@ -1,0 +1,4 @@
+"""The contracts: family, statistics, posterior, reference, pivots, errors and labels.
+
+It imports no other package of conjugauge.
+"""

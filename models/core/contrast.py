@@ -1,0 +1,100 @@
+"""The difference of two independent parameters."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import scipy
+
+from conjugauge.models.core.arrays import Array
+from conjugauge.models.core.distributions import PointMasses
+from conjugauge.models.core.errors import InputError
+
+QUADRATURE_NODES = 2001
+
+
+@dataclass(frozen=True)
+class Contrast:
+    probability: float
+    """That the difference is above 0."""
+    mean: float
+    interval: tuple[float, float]
+    """The central interval, 95% by default."""
+
+
+def contrast(first: Any, second: Any, probability: float) -> Contrast:
+    if not 0 < probability < 1:
+        raise InputError(f"probability must be between 0 and 1; got {probability}")
+    tail, mean = (1 - probability) / 2, float(first.mean() - second.mean())
+    if isinstance(first, PointMasses):
+        points = np.subtract.outer(first.points, second.points).ravel()
+        order = points.argsort()
+        distribution = PointMasses(
+            points[order], np.outer(first.masses, second.masses).ravel()[order]
+        )
+        low, high = distribution.interval(probability)
+        return Contrast(float(distribution.sf(0)), mean, (float(low), float(high)))
+
+    above = _survival(first, second)
+    least = first.ppf(tail / 4) - second.isf(tail / 4)
+    most = first.isf(tail / 4) - second.ppf(tail / 4)
+    # Both distributions may have all their quantiles at one edge.
+    least, most = (
+        least - 1e-300 - 1e-15 * abs(first.median()),
+        most + 1e-300 + 1e-15 * abs(first.median()),
+    )
+    low, high = (
+        scipy.optimize.brentq(
+            lambda x, q: above(x) - q, least, most, (q,), 1e-10 * (most - least) + 1e-300
+        )
+        for q in (1 - tail, tail)
+    )
+    return Contrast(_exceeds(first, second), mean, (low, high))
+
+
+def _grid() -> tuple[Array, Array]:
+    scores = np.linspace(-8, 8, QUADRATURE_NODES)
+    return scipy.special.softmax(-(scores**2) / 2), scipy.special.ndtr(scores)
+
+
+def _narrower(first: Any, second: Any) -> bool:
+    return bool(np.ptp(first.interval(0.5)) < np.ptp(second.interval(0.5)))
+
+
+def _exceeds(first: Any, second: Any) -> float:
+    """P(first > second). Where values would round to 0 or 1, each tail is a power law."""
+    if _narrower(first, second):
+        return 1 - _exceeds(second, first)
+    (weights, levels), (low, high) = _grid(), second.support()
+    below = first.cdf(second.ppf(levels))
+    with np.errstate(all="ignore"):
+        if low == 0:
+            edges = np.array([1e-290, 1e-280])
+            tail = _power_tail(first.cdf(edges), second.cdf(edges), levels)
+            below = np.where(levels < second.cdf(edges[0]), tail, below)
+        if high == 1:
+            edges = 1 - np.array([2.0**-50, 2.0**-45])
+            tail = _power_tail(first.sf(edges), second.sf(edges), levels[::-1])
+            below = np.where(levels[::-1] < second.sf(edges[0]), 1 - tail, below)
+    return float(1 - weights @ below)
+
+
+def _power_tail(first: Array, second: Array, levels: Array) -> Array:
+    """The first distribution's tail mass where the second's is `levels`, from both at two
+    points.
+    """
+    power = np.log(first[1] / first[0]) / np.log(second[1] / second[0])
+    return np.nan_to_num(first[0] * (levels / second[0]) ** power)
+
+
+def _survival(first: Any, second: Any) -> Callable[[float], float]:
+    """P(first - second > x), integrated over the narrower distribution so that the integrand is
+    smooth.
+    """
+    weights, levels = _grid()
+    if not _narrower(first, second):
+        nodes = second.ppf(levels)
+        return lambda x: float(weights @ first.sf(nodes + x))
+    nodes = first.ppf(levels)
+    return lambda x: float(weights @ second.cdf(nodes - x))

@@ -1,0 +1,198 @@
+"""The contract of a conjugate family. Every family module fills in these same names."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, fields
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self
+
+import numpy as np
+import pandas as pd
+
+from conjugauge.models.core.arrays import Array, Rows, Values
+from conjugauge.models.core.axes import Axes, Axis
+from conjugauge.models.core.errors import InputError, listed
+from conjugauge.models.core.pivots import marginal_pivot
+from conjugauge.models.core.reference import Pivot
+from conjugauge.models.core.statistics import Groups, Statistics
+from conjugauge.models.core.validation import hyperparameter, numbers
+
+if TYPE_CHECKING:
+    from conjugauge.models.core.scope import Scope
+
+
+class Observations(Protocol):
+    """The distribution of a row in each of several groups."""
+
+    def log_prob(self, rows: Rows) -> Array:
+        """Shape (row, group). Missing values are integrated out."""
+
+
+class Likelihood(Observations, Protocol):
+    def random(self, rng: np.random.Generator, index: Array, like: Rows) -> Array:
+        """New rows in place of `like`, each from its group in `index`."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Family(ABC):
+    """A prior. Its fields are hyperparameters, which may be arrays over groups and columns.
+
+    Prior plus statistics is a distribution of the same family, so the methods that describe a
+    distribution serve prior and posterior alike. A field left as None takes a default from the
+    statistics.
+    """
+
+    variables: ClassVar[Mapping[str, int]]
+    """Each variable, with the number of axes that one value of it has."""
+    axis_name: ClassVar[str] = "column"
+    elementwise: ClassVar[bool] = True
+    """The fast model is a batch of independent elements, which can be sampled in any blocks."""
+    discrete: ClassVar[bool] = False
+    label_orders: ClassVar[tuple[list[str], ...]] = ()
+    """The labels of any hyperparameters that came as pandas objects."""
+
+    def __repr__(self) -> str:
+        shown = (f"{name}={_brief(value)}" for name, value in self.hyperparameters.items())
+        return f"{type(self).__name__}({', '.join(shown)})"
+
+    @property
+    def hyperparameters(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self) if field.repr}
+
+    @property
+    def explicit(self) -> bool:
+        """Nothing in this prior comes from the data."""
+        return all(value is not None for value in self.hyperparameters.values())
+
+    def axes(self, batch: Axes, own: Axis | None) -> dict[str, Axes]:
+        """The axes of each variable: those of the batch, then the family's own."""
+        event = () if own is None else (own, Axis(f"{own.name}_bis", own.labels))
+        return {name: batch + event[:rank] for name, rank in self.variables.items()}
+
+    # From observations to the posterior
+
+    def read(self, x: Any, y: Any, labels: Sequence[Any] | None) -> tuple[Rows, list[Any] | None]:
+        """Check a user's observations. Returns rows, and the labels of the family's own axis."""
+        rows = numbers(x, "observations")
+        if rows.ndim > 1:
+            raise InputError(f"{type(self).__name__} fits one column; got shape {rows.shape}")
+        return np.atleast_1d(rows), None
+
+    def require_order(self, labels: Any) -> None:
+        """Hyperparameters go by position, so their labels must not say otherwise."""
+        for own in self.label_orders:
+            wanted = list(map(str, labels))
+            if own != wanted and own != list(map(str, range(len(own)))):
+                raise InputError(
+                    f"the prior is labelled {listed(own)}, but the data have {listed(wanted)}; "
+                    "give it in the data's order"
+                )
+
+    def require_fittable(self, rows: Rows, labels: Any) -> None:  # noqa: B027
+        """Refuse rows that can be predicted but have no conjugate update."""
+
+    @staticmethod
+    @abstractmethod
+    def statistics(rows: Rows, groups: Groups) -> Statistics: ...
+
+    def resolved(self, statistics: Any, labels: Sequence[Any] | None) -> Self:
+        """This prior with its defaults filled in. `labels` name the columns or levels."""
+        return self
+
+    @abstractmethod
+    def updated(self, statistics: Any) -> Self: ...
+
+    @abstractmethod
+    def log_evidence(self, statistics: Any) -> float: ...
+
+    @abstractmethod
+    def mle(self, statistics: Any) -> dict[str, Array]: ...
+
+    # The distribution
+
+    @abstractmethod
+    def marginals(self) -> dict[str, Any]: ...
+
+    @abstractmethod
+    def mode(self) -> dict[str, Array]:
+        """The joint mode, on the scale of the variables as they are named."""
+
+    @abstractmethod
+    def log_density(self, values: Values) -> Array:
+        """The joint log density of each draw; values have shape (draw, ...)."""
+
+    @abstractmethod
+    def random(self, rng: np.random.Generator, draws: int) -> dict[str, Array]: ...
+
+    def pivots(self, values: Values, axes: Mapping[str, Axes]) -> Iterator[Pivot]:
+        """By default each element is independent of the rest, so it is its own pivot."""
+
+        for name, distribution in self.marginals().items():
+            yield marginal_pivot(name, values, distribution, axes, independent=True)
+
+    # New rows
+
+    @abstractmethod
+    def likelihood(self, values: Values) -> Likelihood: ...
+
+    @abstractmethod
+    def predictive(self) -> Observations: ...
+
+    @abstractmethod
+    def log_predictive_without(self, rows: Rows, index: Array) -> Array:
+        """As `predictive().log_prob(rows)`, each row having first left its own group."""
+
+    # The PyMC side. It sees the prior and the statistics, never the update.
+
+    def sampled_as(self) -> type["Family"]:
+        """The family whose fast model this one uses."""
+        return type(self)
+
+    @abstractmethod
+    def inputs(self, statistics: Any) -> dict[str, Any]:
+        """The arrays that the fast model reads. A bool picks between forms of the model."""
+
+    @staticmethod
+    @abstractmethod
+    def declare(scope: "Scope", given: Any) -> None:
+        """Add the prior and the likelihood of the statistics to the current model."""
+
+    @abstractmethod
+    def constrain(self, free: Sequence[Any], given: Any, xp: Any) -> dict[str, Any]:
+        """The variables from the sampler's coordinates. `xp` is NumPy or pytensor.tensor."""
+
+    @abstractmethod
+    def log_jacobian(self, free: Sequence[Array], given: Any) -> Array:
+        """Of `constrain`, for each draw, up to a constant."""
+
+    @abstractmethod
+    def declare_rows(self, scope: "Scope", rows: Array, groups: Groups) -> None:
+        """Add the textbook model, with one observation for each row."""
+
+
+def check_fields(family: Family, *, positive: Sequence[str] = (), real: Sequence[str] = ()) -> None:
+    """Store each named hyperparameter as a float or float array, refusing what cannot be one."""
+    for name in (*positive, *real):
+        value = getattr(family, name)
+        if isinstance(value, pd.Series | pd.DataFrame):
+            orders = (*family.label_orders, *(list(map(str, axis)) for axis in value.axes))
+            object.__setattr__(family, "label_orders", orders)
+        if value is not None:
+            checked = hyperparameter(value, f"{type(family).__name__}'s {name}", name in positive)
+            object.__setattr__(family, name, checked)
+
+
+def default(value: Any, fallback: Any) -> Any:
+    return fallback if value is None else value
+
+
+def _brief(value: Any) -> str:
+    if isinstance(value, Mapping):
+        return "{" + ", ".join(f"{key!r}: {_brief(item)}" for key, item in value.items()) + "}"
+    if value is None or np.ndim(value) == 0:
+        return "None" if value is None else f"{float(value):.6g}"
+    array = np.asarray(value)
+    if array.size > 12:
+        return (
+            f"<{' x '.join(map(str, array.shape))} values, {array.min():.4g} to {array.max():.4g}>"
+        )
+    return "[" + ", ".join(map(_brief, array)) + "]"

@@ -1,0 +1,217 @@
+"""Counts of events.
+
+rate ~ Gamma(shape, rate), with mean shape / rate
+x | rate ~ Poisson(rate)
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import scipy
+from scipy import sparse
+from scipy.special import gammaln
+
+from conjugauge.models.core.arrays import (
+    Array,
+    Rows,
+    Values,
+    as_table,
+    by_group,
+    map_cells,
+    own_group,
+    per_draw,
+    split_missing,
+    with_own,
+)
+from conjugauge.models.core.errors import UndefinedError
+from conjugauge.models.core.family import check_fields, default
+from conjugauge.models.core.prior import Prior
+from conjugauge.models.core.statistics import Groups, Statistics
+from conjugauge.models.core.validation import require_rows
+from conjugauge.models.families.beta_bernoulli import LONG_TAIL_SHAPE
+from conjugauge.models.numerics import kernels
+
+if TYPE_CHECKING:
+    from conjugauge.models.core.scope import Scope
+
+
+@dataclass(frozen=True, eq=False)
+class Events(Statistics):
+    count: Array
+    total: Array
+    log_factorials: Array
+
+    def varies(self) -> Array:
+        # Equal counts, and only those, reach Jensen's bound on the mean log factorial.
+        count, total, log_factorials = (field.sum(0) for field in vars(self).values())
+        bound = count * gammaln(total / np.maximum(count, 1e-300) + 1)
+        return log_factorials - bound > 1e-14 * abs(bound)
+
+
+def _log_factorials(counts: Rows) -> Rows:
+    return map_cells(lambda x: gammaln(x + 1), counts)
+
+
+def _observed_sum(terms: Array, missing: Rows | None) -> Array:
+    """Sum (group, column) terms over each row's observed columns."""
+    return terms.sum(1) if missing is None else terms.sum(1) - missing @ terms.T
+
+
+@dataclass(frozen=True)
+class Poisson:
+    rate: Array
+
+    def log_prob(self, rows: Rows) -> Array:
+        (counts, missing), rate = split_missing(as_table(rows)), by_group(self.rate, rows)
+        finite = counts @ np.log(rate + (rate == 0)).T - _observed_sum(rate, missing)
+        finite -= _log_factorials(counts).sum(1)[:, None]
+        return np.where(counts @ (1.0 * (rate == 0)).T > 0, -np.inf, finite)
+
+    def random(self, rng: np.random.Generator, index: Array, like: Rows) -> Array:
+        return rng.poisson(by_group(self.rate, like)[index]).reshape(like.shape) * 1.0
+
+
+def _log_marginal(
+    counts: Rows, missing: Rows | None, shape: Array, rate: Array, sign: int
+) -> Array:
+    """The change in the Gamma's log normaliser when a row is added (1) or taken out (-1)."""
+    cells = sparse.csr_array(counts)
+    rising = kernels.rising_factorials(cells.indptr, cells.indices, sign * cells.data, shape)
+    # A group whose rate is 1 or less has no row to lose, so its placeholder is never used.
+    step = np.where(rate + sign > 0, sign, 0)
+    exposure = _observed_sum(shape * np.log1p(step / rate), missing)
+    return rising - exposure - sign * (counts @ np.log(rate + step).T)
+
+
+@dataclass(frozen=True)
+class NegativeBinomial:
+    shape: Array
+    rate: Array
+
+    def log_prob(self, rows: Rows, sign: int = 1) -> Array:
+        counts, missing = split_missing(as_table(rows))
+        shape, rate = by_group(self.shape, rows), by_group(self.rate, rows)
+        change = sign * _log_marginal(counts, missing, shape, rate, sign)
+        return change - _log_factorials(counts).sum(1)[:, None]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class GammaPoisson(Prior):
+    """A Gamma prior on a Poisson rate. The default `rate` puts its mean near that of the data.
+
+    >>> GammaPoisson(2, 1).fit([3, 5]).law
+    GammaPoisson(shape=10, rate=3)
+    """
+
+    shape: Any = 1.0
+    rate: Any = None
+
+    variables = {"rate": 0}
+
+    def __post_init__(self) -> None:
+        check_fields(self, positive=("shape", "rate"))
+
+    def read(self, x: Any, y: Any, labels: Sequence[Any] | None) -> tuple[Rows, None]:
+        rows, _ = super().read(x, y, labels)
+        require_rows(
+            x, rows, ~((rows < 0) | (rows % 1 > 0)), "counts must be whole and not negative"
+        )
+        return rows, None
+
+    @staticmethod
+    def statistics(rows: Rows, groups: Groups) -> Events:
+        counts, observed = groups.observed(rows)
+        return Events(observed, groups.total(counts), groups.total(_log_factorials(counts)))
+
+    def resolved(self, statistics: Events, labels: Sequence[Any] | None) -> Self:
+        over = None if labels is None else 0
+        mean = (np.sum(statistics.total, over) + 1) / (np.sum(statistics.count, over) + 1)
+        return type(self)(self.shape, default(self.rate, self.shape / mean))
+
+    def updated(self, statistics: Events) -> Self:
+        return type(self)(self.shape + statistics.total, self.rate + statistics.count)
+
+    def _log_normaliser(self) -> Array:
+        return gammaln(self.shape) - self.shape * np.log(self.rate)
+
+    def log_evidence(self, statistics: Events) -> float:
+        change = self.updated(statistics)._log_normaliser() - self._log_normaliser()
+        return float(np.sum(change - statistics.log_factorials))
+
+    def mle(self, statistics: Events) -> dict[str, Array]:
+        if not np.all(statistics.count):
+            raise UndefinedError("rate has no ML estimate where there are no observations")
+        return {"rate": statistics.total / statistics.count}
+
+    def marginals(self) -> dict[str, Any]:
+        return {"rate": scipy.stats.gamma(self.shape, scale=1 / self.rate)}
+
+    def mode(self) -> dict[str, Array]:
+        return {"rate": np.maximum(self.shape - 1, 0) / self.rate}
+
+    def log_density(self, values: Values) -> Array:
+        return per_draw(self.marginals()["rate"].logpdf(values["rate"]))
+
+    def random(self, rng: np.random.Generator, draws: int) -> dict[str, Array]:
+        return {"rate": rng.gamma(self.shape, 1 / self.rate, (draws, *np.shape(self.shape)))}
+
+    def likelihood(self, values: Values) -> Poisson:
+        return Poisson(values["rate"])
+
+    def predictive(self) -> NegativeBinomial:
+        return NegativeBinomial(self.shape, self.rate)
+
+    def log_predictive_without(self, rows: Rows, index: Array) -> Array:
+        distribution = self.predictive()
+        return with_own(
+            distribution.log_prob(rows),
+            index,
+            own_group(distribution.log_prob(rows, sign=-1), index),
+        )
+
+    def inputs(self, statistics: Events) -> dict[str, Any]:
+        count, total = statistics.count, statistics.total
+        unit = np.where(count > 0, (total + 1) / np.maximum(count, 1e-300), self.shape / self.rate)
+        return {
+            "shape": self.shape,
+            "rate": self.rate,
+            "count": count,
+            "total": total,
+            "unit": unit,
+            "long_tail": bool(np.any((self.shape < LONG_TAIL_SHAPE) & (total < 1))),
+        }
+
+    @staticmethod
+    def declare(scope: "Scope", given: Any) -> None:
+        import pymc as pm
+        import pytensor.tensor as pt
+
+        if given.long_tail:
+            # The log of a rate with a tiny shape has a long tail, which the sinh pulls in.
+            coordinate = pm.Flat(**scope.like("rate_coordinate", given.count))
+            log_scaled = pt.sinh(coordinate)
+            rate = given.unit * pt.exp(log_scaled)
+            scope.prior(given.shape * log_scaled - given.rate * rate + pt.log(pt.cosh(coordinate)))
+            scope.likelihood(given.total * log_scaled - given.count * rate)
+            return
+        scaled = pm.Gamma(
+            alpha=given.shape,
+            beta=given.rate * given.unit,
+            **scope.like("rate_scaled", given.count),
+        )
+        scope.likelihood(given.total * pt.log(scaled) - given.count * given.unit * (scaled - 1))
+
+    def constrain(self, free: Sequence[Any], given: Any, xp: Any) -> dict[str, Any]:
+        return {"rate": given.unit * xp.exp(xp.sinh(free[0]) if given.long_tail else free[0])}
+
+    def log_jacobian(self, free: Sequence[Array], given: Any) -> Array:
+        [u] = free
+        return per_draw(np.sinh(u) + np.log(np.cosh(u)) if given.long_tail else u)
+
+    def declare_rows(self, scope: "Scope", rows: Array, groups: Groups) -> None:
+        import pymc as pm
+
+        rate = pm.Gamma(alpha=self.shape, beta=self.rate, **scope.variable("rate"))
+        scope.observe_cells(pm.Poisson, rows, groups, mu=rate)

@@ -1,0 +1,1 @@
+"""Compiled loops, moments, matrices and Student-t densities. It may import `core`."""

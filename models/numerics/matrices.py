@@ -1,0 +1,54 @@
+"""Vector and matrix hyperparameters, and linear algebra over batches."""
+
+from typing import Any
+
+import numpy as np
+
+from conjugauge.models.core.arrays import Array, diagonal, outer
+from conjugauge.models.core.errors import InputError
+
+
+def vector(value: Any, width: int, name: str) -> Array:
+    if np.shape(value) not in ((), (width,)):
+        raise InputError(f"{name} must be one number or {width}; got shape {np.shape(value)}")
+    return value + np.zeros(width)
+
+
+def positive_definite(value: Any, width: int, name: str) -> Array:
+    """A full matrix from a number, a diagonal or a matrix."""
+    matrix = np.diag(vector(value, width, name)) if np.ndim(value) < 2 else value
+    if matrix.shape != (width, width):
+        raise InputError(f"{name} must be a {width} x {width} matrix; got shape {matrix.shape}")
+    if (abs(matrix - matrix.T) > 1e-8 * np.sqrt(abs(outer(diagonal(matrix))))).any():
+        raise InputError(f"{name} must be a symmetric matrix")
+    try:
+        np.linalg.cholesky(matrix)
+    except np.linalg.LinAlgError:
+        raise InputError(f"{name} must be positive definite") from None
+    return matrix
+
+
+def log_det(matrices: Array) -> Array:
+    return 2 * np.log(diagonal(np.linalg.cholesky(matrices))).sum(-1)
+
+
+def solve_vectors(matrices: Array, vectors: Array) -> Array:
+    return np.linalg.solve(matrices, vectors[..., None])[..., 0]
+
+
+def semidefinite_root(matrices: Array) -> Array:
+    """R with R'R equal to the matrix, which may be singular and in any units."""
+    sd = np.sqrt(diagonal(matrices))
+    values, vectors = np.linalg.eigh(matrices / outer(np.where(sd > 0, sd, 1)))
+    # What is left of a collinear direction is rounding.
+    values = np.where(values > 1e-15 * values.shape[-1], values, 0)
+    return np.sqrt(values)[..., None] * vectors.mT * sd[..., None, :]
+
+
+def unpack_root(packed: Any, width: int, xp: Any) -> tuple[Any, Any]:
+    """A Cholesky factor and the log of its diagonal, from its rows with that log in place."""
+    row, column = np.indices((width, width))
+    place = row * (row + 1) // 2 + np.minimum(row, column)
+    log_diagonal = packed[..., np.diag(place).copy()]
+    below = packed[..., place] * np.tri(width, k=-1)
+    return below + xp.exp(log_diagonal)[..., None] * np.eye(width), log_diagonal
