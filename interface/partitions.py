@@ -1,5 +1,6 @@
 """Fit and predict on a Dask DataFrame. Statistics merge, so partitions give the single fit."""
 
+from collections.abc import Callable
 from functools import reduce
 from typing import Any
 
@@ -12,6 +13,8 @@ from conjugauge.models.core.errors import InputError
 
 MERGE_WIDTH = 8
 SCHEMA_ROWS = 100_000
+
+type Piece = tuple[Any, Any, Any]
 
 
 def is_dask(table: Any) -> bool:
@@ -26,27 +29,15 @@ def is_dask(table: Any) -> bool:
 def fit(x: Any, y: Any, weights: Any, *, kinds: Any, covariance: str | None) -> ClassifierPosterior:
     import dask
 
-    given = [part for part in (x, y, weights) if part is not None]
-    if y is None or any(not is_dask(part) or part.npartitions != x.npartitions for part in given):
-        raise InputError(
-            "with a Dask X, y and sample_weight must be Dask series with its partitions"
-        )
-    pieces = list(zip(*(part.to_delayed() for part in given), strict=True))
-    first: list[Any] = []
-    for piece in pieces:
-        first.append(dask.compute(*piece))
-        if first[-1][1].isna().all() and len(first) > 1:
-            first.pop()
-        if sum(own[1].count() for own in first) >= SCHEMA_ROWS:
-            break
-    start = _labelled(*(pd.concat(part) for part in zip(*first, strict=True)))
+    pieces = _pieces(x, y, weights)
+    start = _first_rows(pieces)
     if not len(start.table):
         raise InputError("there are no rows with a label and a weight above zero to fit")
 
     def fit_all(kinds: Any) -> ClassifierPosterior:
         schema = start.schema(kinds, covariance)
         shared = dask.delayed(schema, traverse=False)
-        level = [dask.delayed(_fit_piece)(shared, covariance, *piece) for piece in pieces]
+        level = [dask.delayed(_fit_piece)(shared, covariance, piece) for piece in pieces]
         while len(level) > 1:
             starts = range(0, len(level), MERGE_WIDTH)
             level = [dask.delayed(_merge)(*level[i : i + MERGE_WIDTH]) for i in starts]
@@ -55,12 +46,56 @@ def fit(x: Any, y: Any, weights: Any, *, kinds: Any, covariance: str | None) -> 
     return fit_in_pieces(fit_all, kinds)
 
 
-def _labelled(x: Any, y: Any, weights: Any = None) -> Labelled:
+def _pieces(x: Any, y: Any, weights: Any) -> list[Any]:
+    """A delayed (x, y, weights) for each partition, all from one computation.
+
+    Dask's optimiser would give X and y a shuffle each, and no two shuffles leave the rows in the
+    same order. It would also fuse a folder's files into fewer partitions for y than for X.
+    """
+    import dask
+
+    given = [part for part in (x, y, weights) if part is not None]
+    if y is not None and all(map(is_dask, given)):
+        delayed = [part.to_delayed(optimize_graph=False) for part in given]
+        if len(set(map(len, delayed))) == 1:
+            return [dask.delayed(_paired)(*piece) for piece in zip(*delayed, strict=True)]
+    raise InputError("with a Dask X, y and sample_weight must be Dask series with its partitions")
+
+
+def _paired(x: Any, y: Any, weights: Any = None) -> Piece:
+    for other in (y, weights):
+        if other is None or x.index.equals(other.index):
+            continue
+        if x.index.value_counts().to_dict() == other.index.value_counts().to_dict():
+            raise InputError(
+                "X has its rows in another order than y or sample_weight; take them from one Dask "
+                "DataFrame, and if you persist it, do so before you select their columns"
+            )
+    return x, y.squeeze("columns") if y.ndim == 2 else y, weights
+
+
+def _first_rows(pieces: list[Any]) -> Labelled:
+    """Enough rows to infer the kinds. Batches grow, since each one repeats any shuffle."""
+    import dask
+
+    first: list[Piece] = []
+    done = 0
+    while done < len(pieces) and sum(y.count() for _, y, _ in first) < SCHEMA_ROWS:
+        batch = pieces[done : 2 * done + 1]
+        done += len(batch)
+        first += dask.compute(*map(dask.delayed(_with_labels), batch))
+    parts = zip(*([piece for piece in first if len(piece[0])] or first), strict=True)
+    x, y, weights = (None if part[0] is None else pd.concat(part) for part in parts)
     return Labelled.of(x, y, weights)
 
 
-def _fit_piece(schema: Schema, covariance: str | None, *piece: Any) -> ClassifierPosterior:
-    return ClassifierPosterior.of(_labelled(*piece), covariance=covariance, schema=schema)
+def _with_labels(piece: Piece) -> tuple[Any, ...]:
+    kept = piece[1].notna().to_numpy().nonzero()[0][:SCHEMA_ROWS]
+    return tuple(None if part is None else part.iloc[kept] for part in piece)
+
+
+def _fit_piece(schema: Schema, covariance: str | None, piece: Piece) -> ClassifierPosterior:
+    return ClassifierPosterior.of(Labelled.of(*piece), covariance=covariance, schema=schema)
 
 
 def _merge(*posteriors: ClassifierPosterior) -> ClassifierPosterior:
@@ -77,3 +112,15 @@ def predict(estimator: Any, method: str, x: Any) -> Any:
         return pd.DataFrame(values, piece.index, estimator.classes_)
 
     return x.map_partitions(own, meta=own(x.head(0, compute=False)._meta))
+
+
+def score(score_rows: Callable[..., float], x: Any, y: Any, weights: Any) -> float:
+    """The accuracy over all partitions, given an estimator's `score` for rows in memory."""
+    import dask
+
+    def own(piece: Piece) -> tuple[float, float]:
+        size = len(piece[0]) if piece[2] is None else piece[2].sum()
+        return (size * score_rows(*piece) if size else 0), size
+
+    right, sizes = zip(*dask.compute(*map(dask.delayed(own), _pieces(x, y, weights))), strict=True)
+    return float(sum(right) / sum(sizes))

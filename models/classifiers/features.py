@@ -42,6 +42,7 @@ class Features:
                     else rows.tocoo().tocsr()
                 )
             return cls(rows, range(x.shape[1]))
+        x = _as_pandas(x)
         if isinstance(x, pd.Series) and x.dtype.kind not in "biuf":
             x = x.to_frame("text" if x.name is None else x.name)
         if not isinstance(x, pd.DataFrame):
@@ -184,9 +185,34 @@ def _has_names(names: Sequence[Any]) -> bool:
     return not isinstance(names, range) and any(name != place for place, name in enumerate(names))
 
 
+def _as_pandas(x: Any) -> Any:
+    """Other libraries' tables keep their column names, which NumPy would drop."""
+    if hasattr(type(x), "npartitions"):
+        # Computed apart from y, the rows may come in another order.
+        raise InputError(
+            "this takes rows in memory, not a Dask collection; compute the whole DataFrame, and "
+            "then select X and y from it"
+        )
+    if isinstance(x, np.ndarray):
+        names = x.dtype.names if x.ndim == 1 else None
+        return pd.DataFrame({name: _unmasked(x[name]) for name in names}) if names else x
+    if hasattr(type(x), "to_pandas") and getattr(x, "ndim", 2) <= 2:
+        return x.to_pandas()
+    return x
+
+
+def _unmasked(x: Any) -> Any:
+    """A masked cell is missing, whatever value lies under the mask."""
+    if isinstance(x, list | tuple) and any(map(np.ma.isMaskedArray, x[:1])):
+        x = np.ma.stack(x)
+    if not np.ma.is_masked(x) or x.dtype.kind == "c":
+        return x
+    return np.where(x.mask, np.nan, x.data if x.dtype.kind in "biuf" else x.data.astype(object))
+
+
 def _array(x: Any) -> Array:
     try:
-        array = np.asarray(x)
+        array = np.asarray(x := _unmasked(x))
     except ValueError as error:
         raise InputError("X must be a table, with the same number of cells in each row") from error
     if array.dtype.kind in "US" and not isinstance(x, np.ndarray):

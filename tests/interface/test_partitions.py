@@ -1,6 +1,7 @@
 import os
 import signal
 
+import dask
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ from numpy.testing import assert_allclose
 from sklearn.base import clone
 
 import conjugauge as cg
+from conjugauge import partitions
 
 
 @pytest.fixture(scope="module")
@@ -76,3 +78,48 @@ def test_a_worker_that_stops_midway(client, iris, tmp_path, monkeypatch):
         cg.GaussianClassifier(), *iris, parts.map_partitions(stop_once, meta=parts._meta)
     )
     assert marker.exists()
+
+
+WITHOUT_CLUSTER = {"scheduler": "threads", "num_workers": 8, "dataframe.shuffle.method": "disk"}
+SHUFFLES = {
+    "shuffle": lambda parts: parts.shuffle("key"),
+    "shuffle, new index": lambda parts: parts.shuffle("key", ignore_index=True),
+    "set_index": lambda parts: parts.set_index("key"),
+    "sort_values": lambda parts: parts.sort_values("key"),
+    "merge": lambda parts: parts.merge(
+        dd.from_pandas(pd.DataFrame({"key": range(12), "other": 0}), npartitions=4), on="key"
+    ),
+    "sample": lambda parts: parts.sample(frac=1.0),
+}
+
+
+@pytest.mark.parametrize("default_scheduler", [True, False])
+@pytest.mark.parametrize("shuffle", SHUFFLES)
+def test_rows_keep_their_labels_and_weights_through_a_shuffle(
+    client, iris, shuffle, default_scheduler
+):
+    x, y = iris
+    whole = x.assign(y=y, key=np.arange(150) * 7 % 12, weight=np.arange(150) % 3 + 1)
+    single = cg.GaussianClassifier().fit(x, y, whole["weight"])
+    with dask.config.set(WITHOUT_CLUSTER if default_scheduler else {}):
+        parts = SHUFFLES[shuffle](dd.from_pandas(whole, npartitions=8))
+        given = parts[list(x)], parts["y"], parts["weight"]
+        spread = cg.GaussianClassifier().fit(*given)
+        accuracy = partitions.score(spread.score, *given)
+    assert_allclose(spread.predict_proba(x), single.predict_proba(x), atol=1e-10)
+    assert accuracy == pytest.approx(single.score(x, y, whole["weight"]))
+
+
+def test_a_parquet_folder(iris, tmp_path):
+    with dask.config.set(scheduler="threads"):
+        dd.from_pandas(pd.concat(iris, axis=1), npartitions=8).to_parquet(tmp_path)
+        assert_same_fit(cg.NaiveBayes(), *iris, dd.read_parquet(tmp_path))
+
+
+def test_rows_that_cannot_be_paired_are_refused(iris):
+    x, y = (dd.from_pandas(part, npartitions=2) for part in iris)
+    with dask.config.set(scheduler="threads"):
+        with pytest.raises(cg.InputError, match="another order"):
+            cg.NaiveBayes().fit(x, y.map_partitions(lambda own: own[::-1]))
+        with pytest.raises(cg.InputError, match="compute the whole DataFrame"):
+            cg.NaiveBayes().partial_fit(x, y)
