@@ -6,16 +6,24 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib import import_module
 from typing import Any
 
+from conjugauge.analysis.memory import is_out_of_memory
 from conjugauge.analysis.publishing import discard_unfinished
+from conjugauge.commands.flags import with_flags
 from conjugauge.commands.model_names import MODELS
+from conjugauge.commands.streams import guard
 from conjugauge.commands.terminal import printable
 from conjugauge.models.core.errors import InputError
 
 DEFAULT_FOLDER = "conjugauge-out"
 BAD_INPUT, INTERRUPTED = 2, 130
+ADVICE_ON_MEMORY = {
+    "run": "; ask for fewer draws or columns, or --exact-only",
+    "check": "; save fewer draws or variables",
+}
 
 
 def parser() -> argparse.ArgumentParser:
@@ -208,20 +216,22 @@ def run_command(arguments: Sequence[str] | None = None) -> int:
     options = parser().parse_args(arguments)
     try:
         return int(import_module(f"conjugauge.commands.{options.command}").execute(options))
-    except InputError as error:
-        print(printable(f"conjugauge: {error}"), file=sys.stderr)
-    except MemoryError:
-        print(
-            "conjugauge: out of memory; ask for fewer draws or columns, or --exact-only",
-            file=sys.stderr,
-        )
+    except Exception as error:
+        if is_out_of_memory(error):
+            message = "out of memory" + ADVICE_ON_MEMORY.get(options.command, "")
+        elif isinstance(error, InputError):
+            message = with_flags(error)
+        else:
+            raise
+    print(printable(f"conjugauge: {message}"), file=sys.stderr)
     return BAD_INPUT
 
 
 def _stop(*_: Any) -> None:
     """Exit at once. Compiled code can swallow a KeyboardInterrupt, or turn it into a traceback."""
     discard_unfinished()
-    os.write(2, b"\nconjugauge: interrupted\n")
+    with suppress(OSError):
+        os.write(2, b"\nconjugauge: interrupted\n")
     os._exit(INTERRUPTED)
 
 
@@ -230,13 +240,15 @@ def main() -> None:
     gc.set_threshold(100_000)
     for interrupt in (signal.SIGINT, signal.SIGTERM):
         signal.signal(interrupt, _stop)
-    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    output, _ = guard("stdout", 1), guard("stderr", 2)
     try:
-        status = run_command()
-        sys.stdout.flush()
-    except BrokenPipeError:
-        # The reader, such as head, has seen enough.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        status = 0
+        status: Any = run_command()
+    except SystemExit as stop:  # from --help, --version or a wrong option
+        status = stop.code
+    sys.stdout.flush()
+    if output.failure is not None:
+        cause = output.failure.strerror
+        print(f"conjugauge: cannot write to standard output: {cause}", file=sys.stderr)
+        status = status or BAD_INPUT
     gc.freeze()
     sys.exit(status)

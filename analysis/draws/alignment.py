@@ -1,16 +1,25 @@
 """A trace's variables as arrays, with their elements in the order of the reference."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from datetime import timedelta
+from itertools import product
 from typing import Any
 
+import numpy as np
+import pandas as pd
 import xarray as xr
 
 from conjugauge.analysis.draws.trace import SAMPLE_DIMS
+from conjugauge.models.classifiers.spellings import without_point_zero
 from conjugauge.models.core.arrays import Array
 from conjugauge.models.core.axes import Axes, Axis, shape_of
 from conjugauge.models.core.errors import InputError, listed
 from conjugauge.models.core.labels import places, plain
+
+FRACTION = re.compile(r"-?\d+\.\d+")
+ISO_DATE = re.compile(r"\d{4}-\d\d(-\d\d([T ]\d\d[\d:.+Z-]*)?)?")
 
 
 def variable(dataset: xr.Dataset, name: str, names: Mapping[str, str]) -> xr.DataArray:
@@ -19,13 +28,14 @@ def variable(dataset: xr.Dataset, name: str, names: Mapping[str, str]) -> xr.Dat
         wanted = repr(name) if own == name else f"{name!r}, mapped to {own!r}"
         raise InputError(
             f"the exact answer has {wanted}, but the draws have only {listed(dataset, most=20)}; "
-            f"map another name with names={{{name!r}: ...}} (--name {name}=...)"
+            f"map another name with names={{{name!r}: ...}}"
         )
     values = dataset[own]
     if not set(SAMPLE_DIMS) <= set(values.dims) or values.dtype.kind not in "biuf":
-        raise InputError(
-            f"{own!r} must be numbers by chain and draw; got {values.dtype} {values.dims}"
-        )
+        cells = pd.Series(values.to_numpy().ravel()).dropna()
+        words = cells[pd.to_numeric(cells, errors="coerce").isna()]
+        found = listed(words[:1]) or f"{values.dtype} {values.dims}"
+        raise InputError(f"{own!r} must be numbers by chain and draw; got {found}")
     return values.transpose(*SAMPLE_DIMS, ...)
 
 
@@ -38,6 +48,7 @@ def aligned(
 
 
 def _align(name: str, values: xr.DataArray, axes: Axes) -> Array:
+    values = values.astype(int) if values.dtype == bool else values
     dims = [str(dim) for dim in values.dims[2:]]
     labels = {dim: _labels(values, dim) for dim in dims}
 
@@ -50,6 +61,17 @@ def _align(name: str, values: xr.DataArray, axes: Axes) -> Array:
             f"({given or 'a scalar'})"
         )
 
+    if dims and all(re.search(r"_index_\d+$", dim) for dim in dims):
+        # A table's p[a, b] may be one label with a comma, or two labels.
+        have = [", ".join(own) for own in product(*(labels[dim] or () for dim in dims))]
+        need = [", ".join(own) for own in product(*(_texts(axis.labels) for axis in axes))]
+        if sorted(have) == sorted(need) and (
+            len(dims) != len(axes) or any("," in text for a in axes for text in _texts(a.labels))
+        ):
+            flat = values.to_numpy().reshape(*values.shape[:2], -1).take(places(need, have), axis=2)
+            return flat.reshape(*values.shape[:2], *shape_of(axes))
+        if len(dims) < len(axes) and "," in have[0]:
+            raise mismatch("has columns that do not fill an array")
     if len(dims) != len(axes):
         raise mismatch("has the wrong shape")
     # An axis finds its dimension by name, else by its labels, else by position.
@@ -66,8 +88,10 @@ def _align(name: str, values: xr.DataArray, axes: Axes) -> Array:
         raise mismatch("has the wrong shape")
     for number, (axis, dim) in enumerate(zip(axes, order, strict=True)):
         given, wanted = labels[dim], _texts(axis.labels)
-        if given is None or given == wanted:
+        # NumPy lists its finest dates as whole numbers.
+        if given in (None, wanted) or values[dim].to_numpy().tolist() == list(axis.labels):
             continue
+        assert given is not None
         if _same(given, axis):
             if "_index_" in dim and given == _positions(given):
                 raise mismatch(
@@ -81,11 +105,35 @@ def _align(name: str, values: xr.DataArray, axes: Axes) -> Array:
             array = array.take(places(positions, given), axis=2 + number)
         elif not _counts_from_zero(wanted):
             raise mismatch("has other labels")
-    return array.astype(int) if array.dtype == bool else array
+    return array
 
 
-def _texts(labels: Sequence[Any]) -> list[str]:
-    return [label.decode() if isinstance(label, bytes) else str(plain(label)) for label in labels]
+def _texts(labels: Iterable[Any]) -> list[str]:
+    """Labels in one spelling, unless that would make two of them alike, as with "1" and "1.0"."""
+    labels = list(labels)
+    texts = [_text(label) for label in labels]
+    return texts if len(set(texts)) == len(texts) else [str(plain(label)) for label in labels]
+
+
+def _text(label: Any) -> str:
+    """The same for a label in a model, in its trace, and in a file that was saved from that."""
+    if isinstance(label, tuple | list | np.ndarray):
+        return ", ".join(map(_text, label))
+    if isinstance(label, np.timedelta64 | timedelta):
+        return str(pd.Timedelta(label))
+    text = label.decode() if isinstance(label, bytes) else str(label)
+    if "," in text:
+        is_tuple = text[0] + text[-1] == "()"
+        parts = (part.strip() for part in (text[1:-1] if is_tuple else text).split(","))
+        return ", ".join(_text(part.strip("'") if is_tuple else part) for part in parts)
+    if ISO_DATE.fullmatch(text):
+        with suppress(ValueError):
+            moment = pd.Timestamp(text)
+            return str(moment.tz_convert(None) if moment.tz else moment).removesuffix(" 00:00:00")
+    if FRACTION.fullmatch(text):
+        # A trace may keep 0.1 as float32, and a file with 15 digits.
+        return without_point_zero(str(np.float32(text)) if float(text) % 1 else text)
+    return text
 
 
 def _positions(labels: list[str]) -> list[str] | None:
@@ -106,7 +154,7 @@ def _labels(values: xr.DataArray, dim: str) -> list[str] | None:
     """None for a dimension that a library made up, with numbers for labels."""
     if dim not in values.coords:
         return None
-    labels = _texts(list(values[dim].to_index()))
+    labels = _texts(values[dim].to_index())
     return (
         None if _is_made_up(dim) and "_index_" not in dim and _counts_from_zero(labels) else labels
     )

@@ -1,28 +1,46 @@
 """Draws in files: netCDF, CmdStan's CSV, and one table of all chains."""
 
-import gzip
 import io
+import lzma
 import math
 import re
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 import xarray as xr
 
-from conjugauge.analysis.draws.tables import CHAIN_COLUMNS, find_column
+from conjugauge.analysis.delimited.layout import name_positions
+from conjugauge.analysis.delimited.reader import Delimited, TextFile, block_of
+from conjugauge.analysis.draws.divergences import joined_statistics, with_divergences
+from conjugauge.analysis.draws.tables import (
+    CHAIN_COLUMNS,
+    DRAW_COLUMNS,
+    columns_named,
+    trace_from_frame,
+)
+from conjugauge.analysis.memory import is_out_of_memory
+from conjugauge.models.classifiers.spellings import MISSING_TEXT
+from conjugauge.models.core.arrays import Array
 from conjugauge.models.core.errors import InputError, listed
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
+# Each block costs time for each column, and a table of draws may be very wide.
+BLOCK_BYTES = 1 << 28
 GROUPS = ("posterior", "sample_stats")
-# CmdStan writes this for a NaN, and never an empty cell.
-CMDSTAN_NAN = ["nan", "-nan", "NaN"]
 
 
-def read_draws(paths: Sequence[Any]) -> xr.DataTree | pd.DataFrame:
+class _Unusable(Exception):
+    """The file was read, but holds no finished draws. The message follows its name."""
+
+
+def read_draws(paths: Sequence[Any]) -> xr.DataTree:
     """netCDF files, one table of all chains, or a CmdStan file for each chain."""
     files = [Path(path) for path in paths]
     if len({file.resolve() for file in files}) < len(files):
@@ -37,7 +55,7 @@ def read_draws(paths: Sequence[Any]) -> xr.DataTree | pd.DataFrame:
 
 
 def _suffix(file: Path) -> str:
-    return Path(file.name.lower().removesuffix(".gz")).suffix
+    return Path(re.sub(r"\.(gz|xz)$", "", file.name.lower())).suffix
 
 
 def _read(file: Path) -> Any:
@@ -47,9 +65,19 @@ def _read(file: Path) -> Any:
     is_table = _suffix(file) in TABLE_SUFFIXES
     try:
         return _read_table(file) if is_table else _read_netcdf(file)
-    except InputError:
-        raise
-    except (OSError, ValueError, EOFError, KeyError, RuntimeError, zlib.error) as error:
+    except _Unusable as error:
+        raise InputError(f"{file} {error}") from None
+    except (
+        OSError,
+        ValueError,
+        EOFError,
+        KeyError,
+        RuntimeError,
+        zlib.error,
+        lzma.LZMAError,
+    ) as error:
+        if is_out_of_memory(error):
+            raise MemoryError from error
         form = "CSV" if is_table else "netCDF-4 (a table's name must end in .csv)"
         raise InputError(f"cannot read {file} as {form}: {str(error).strip()}") from error
 
@@ -64,32 +92,33 @@ def _read_netcdf(file: Path) -> xr.DataTree:
 
 def _joined_trees(files: Sequence[Path], trees: Sequence[xr.DataTree]) -> xr.DataTree:
     """The chains of all the files, numbered anew."""
-    groups = {}
-    for name in GROUPS:
-        parts = [tree[name].to_dataset() for tree in trees if name in tree.children]
-        if len(parts) < len(trees) or any(set(part) != set(parts[0]) for part in parts):
-            continue
-        try:
-            joined = xr.concat(parts, "chain", data_vars="all", join="exact")
-        except ValueError:
-            continue
-        groups[name] = joined.assign_coords(chain=np.arange(joined.sizes["chain"]))
-    if "posterior" not in groups:
+    try:
+        trees = [with_divergences(tree) for tree in trees]
+        parts = [tree["posterior"].to_dataset() for tree in trees]
+        if any(set(part) != set(parts[0]) for part in parts):
+            raise ValueError("the variables differ")
+        joined = xr.concat(parts, "chain", data_vars="all", join="exact")
+    except InputError:
+        raise
+    except (KeyError, ValueError) as error:
         raise InputError(
             f"{listed(files)} must each have a posterior group with the same variables, labels and "
             "number of draws"
-        )
+        ) from error
+    groups = {"posterior": joined.assign_coords(chain=np.arange(joined.sizes["chain"]))}
+    if (statistics := joined_statistics(trees)) is not None:
+        groups["sample_stats"] = statistics
     return xr.DataTree.from_dict(groups)
 
 
-def _joined_tables(files: Sequence[Path], tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
-    if len(tables) == 1 and find_column(tables[0], CHAIN_COLUMNS):
-        return tables[0]
+def _joined_tables(files: Sequence[Path], tables: Sequence[pd.DataFrame]) -> xr.DataTree:
+    if len(tables) == 1 and _has_chains(tables[0]):
+        return trace_from_frame(tables[0])
     for file, table in zip(files, tables, strict=True):
-        if "lp__" not in table or find_column(table, CHAIN_COLUMNS):
+        if "lp__" not in table or _has_chains(table):
             raise InputError(
                 f"{file} is not CmdStan's output for one chain; any other table must be the only "
-                "file, with chain and draw columns"
+                f"file, with chain and draw columns. It has {listed(table)}"
             )
         if list(table) != list(tables[0]):
             differing = sorted(set(table) ^ set(tables[0])) or ["their order"]
@@ -100,41 +129,77 @@ def _joined_tables(files: Sequence[Path], tables: Sequence[pd.DataFrame]) -> pd.
                 f"{files[0]} has {len(tables[0]):,}"
             )
     numbered = dict(enumerate(table.reset_index(drop=True) for table in tables))
-    return pd.concat(numbered, names=["chain__", "iter__"])
+    return trace_from_frame(pd.concat(numbered, names=["chain__", "iter__"]), only_variables=True)
+
+
+def _has_chains(table: pd.DataFrame) -> bool:
+    """In CmdStan's own files, a column named chain is one of the model's variables."""
+    return "cmdstan" not in table.attrs and bool(columns_named(table, CHAIN_COLUMNS))
 
 
 def _read_table(file: Path) -> pd.DataFrame:
-    opener: Any = gzip.open if file.suffix.lower() == ".gz" else open
-    with opener(file, "rt", encoding="utf-8-sig") as stream:
+    with TextFile.of(file).open() as stream:
         text = stream.read()
     settings = dict(re.findall(r"^# +(\w+) *= *(\S+)", text, re.MULTILINE))
     rows = re.sub(r"^#.*\n?", "", text, flags=re.MULTILINE)
-    if "stan_version_major" in settings or rows.startswith("lp__,accept_stat__"):
-        return _cmdstan_draws(file, rows, settings)
-    separator = "\t" if _suffix(file) == ".tsv" else ","
-    return pd.read_csv(io.StringIO(rows), sep=separator, skipinitialspace=True)
+    header = rows[: rows.find("\n")]
+    # Without its comments, a file that has both columns may be several chains put together.
+    bare = header.startswith("lp__,accept_stat__") and not (
+        {*header.split(",")} & {*CHAIN_COLUMNS} and {*header.split(",")} & {*DRAW_COLUMNS}
+    )
+    if "stan_version_major" in settings or bare:
+        return _cmdstan_draws(rows, settings)
+    return _parsed(rows, _typed)
 
 
-def _cmdstan_draws(file: Path, rows: str, settings: dict[str, str]) -> pd.DataFrame:
+def _parsed(text: str, convert: Callable[[pa.ChunkedArray], Any]) -> pd.DataFrame:
+    """The named columns, with rows numbered as in a spreadsheet."""
+    layout = Delimited.of(io.StringIO(text), wanted=(*CHAIN_COLUMNS, *DRAW_COLUMNS, "lp__"))
+    blocks = [*layout.blocks(io.StringIO(text), BLOCK_BYTES)] or [block_of([], len(layout.header))]
+    cells, columns = pa.concat_tables(blocks), {}
+    for name, at in name_positions(layout.header).items():
+        own = pc.utf8_trim_whitespace(cells.column(at))
+        columns[name] = convert(
+            pc.replace_substring(own, ",", ".") if layout.decimal == "," else own
+        )
+    return pd.DataFrame(columns, np.arange(len(cells)) + layout.header_row + 2)
+
+
+def _typed(cells: pa.ChunkedArray) -> Array:
+    cells = pc.if_else(pc.is_in(cells, pa.array(list(MISSING_TEXT))), None, cells)
+    for dtype in (pa.int64(), pa.float64(), pa.bool_()):
+        with suppress(pa.ArrowInvalid):
+            cells[:20].cast(dtype)  # a cast of text is slow to fail
+            return cells.cast(dtype).to_numpy()
+    return cells.to_numpy()
+
+
+def _floats(cells: pa.ChunkedArray) -> Array:
+    """CmdStan writes nan for a NaN, and never an empty cell."""
+    if cells.null_count:
+        raise ValueError("a cell is empty")
+    return cells.cast(pa.float64()).to_numpy()
+
+
+def _cmdstan_draws(rows: str, settings: dict[str, str]) -> pd.DataFrame:
     """Damage must be an error here: a cell that it turned into NaN would count against Stan."""
     if settings.get("method", "sample") != "sample":
-        raise InputError(f"{file} comes from CmdStan's {settings['method']} method, not sample")
+        raise _Unusable(f"comes from CmdStan's {settings['method']} method, not sample")
     if not rows.endswith("\n"):
-        raise InputError(f"{file} ends in the middle of a row; CmdStan may still be writing it")
+        raise _Unusable("ends in the middle of a row; CmdStan may still be writing it")
     header, *lines = rows.split()
     for number, line in enumerate(lines, 1):
         if line.count(",") != header.count(","):
-            raise InputError(
-                f"{file} is damaged: row {number} of its draws has {line.count(',') + 1} cells, "
+            raise _Unusable(
+                f"is damaged: row {number} of its draws has {line.count(',') + 1} cells, "
                 f"not {header.count(',') + 1}"
             )
-    table = pd.read_csv(
-        io.StringIO(rows), dtype=float, keep_default_na=False, na_values=CMDSTAN_NAN
-    )
+    table = _parsed("\n".join([header, *lines]), _floats)
     if any(f"p_{name}" in table and f"g_{name}" in table for name in table):
-        raise InputError(f"{file} is CmdStan's diagnostic file, on the unconstrained scale")
+        raise _Unusable("is CmdStan's diagnostic file, on the unconstrained scale")
     if settings.get("save_warmup") in ("1", "true") and settings.get("algorithm") != "fixed_param":
         table = table[math.ceil(int(settings["num_warmup"]) / int(settings.get("thin", 1))) :]
     if table.empty:
-        raise InputError(f"{file} has no draws after warm-up")
+        raise _Unusable("has no draws after warm-up")
+    table.attrs["cmdstan"] = True
     return table

@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from conjugauge.analysis.draws.files import read_draws
-from conjugauge.analysis.draws.tables import trace_from_frame
+from conjugauge.analysis.draws.divergences import count_divergences, with_divergences
+from conjugauge.analysis.draws.files import GROUPS, read_draws
+from conjugauge.analysis.draws.tables import dataset_of, trace_from_frame, tree_of
 from conjugauge.models.core.errors import InputError, listed
 
 SAMPLE_DIMS = ("chain", "draw")
@@ -43,10 +44,11 @@ def as_trace(draws: Any) -> xr.DataTree:
         if "posterior" not in draws.children:
             if not draws.data_vars:
                 raise InputError(f"the trace has no posterior group, only {listed(draws.children)}")
-            draws = xr.DataTree.from_dict({"posterior": draws.to_dataset()})
+            others = {name: own.to_dataset() for name, own in draws.children.items()}
+            draws = tree_of({"posterior": draws.to_dataset(), **others})
     elif isinstance(draws, Mapping):
-        dataset = draws if isinstance(draws, xr.Dataset) else _labelled(draws)
-        draws = xr.DataTree.from_dict({"posterior": dataset})
+        groups = draws if isinstance(draws.get("posterior"), Mapping) else {"posterior": draws}
+        draws = tree_of({name: _labelled(groups[name]) for name in GROUPS if name in groups})
     else:
         raise InputError(
             "draws must be a DataTree, a dict of arrays by name, a DataFrame or file paths; got "
@@ -60,10 +62,17 @@ def as_trace(draws: Any) -> xr.DataTree:
             f"the trace has {sizes['chain']:,} chains of {sizes['draw']} draws; its chain and draw "
             "axes look swapped"
         )
-    return draws
+    if ".log_weight" in draws["posterior"].variables:
+        raise InputError(
+            "the draws have importance weights in '.log_weight', which the check cannot use; "
+            "resample them first, as with posterior::resample_draws() in R"
+        )
+    return with_divergences(draws)
 
 
 def _labelled(arrays: Mapping[str, Any]) -> xr.Dataset:
+    if isinstance(arrays, xr.Dataset):
+        return arrays
     labelled = {}
     for name, values in arrays.items():
         if not isinstance(values, xr.DataArray):
@@ -88,7 +97,7 @@ def _labelled(arrays: Mapping[str, Any]) -> xr.Dataset:
         labelled[name] = values
     try:
         # Any looser join would pad the shorter variable with NaN.
-        return xr.Dataset(
+        return dataset_of(
             dict(zip(labelled, xr.align(*labelled.values(), join="exact"), strict=True))
         )
     except ValueError as error:
@@ -98,8 +107,4 @@ def _labelled(arrays: Mapping[str, Any]) -> xr.Dataset:
 
 def divergences(trace: xr.DataTree) -> tuple[int, float]:
     """How many draws diverged, and their share within one of the blocks that were sampled."""
-    if "sample_stats" not in trace.children or "diverging" not in trace["sample_stats"]:
-        return 0, 0.0
-    statistics = trace["sample_stats"]
-    count = int(statistics["diverging"].sum())
-    return count, count / statistics["diverging"].size / int(statistics.attrs.get("blocks", 1))
+    return count_divergences(trace)

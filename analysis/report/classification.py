@@ -5,12 +5,14 @@ import pandas as pd
 from scipy.special import betaincinv, xlogy
 
 from conjugauge.analysis.report import panels
+from conjugauge.analysis.report.calibration import CONFIDENCE_EDGES, worst_calibrated
 from conjugauge.analysis.report.content import (
     Figure,
     LeftOut,
     Panel,
     Section,
     Table,
+    counted,
     datum,
     joined,
     number,
@@ -27,7 +29,6 @@ from conjugauge.models.core.arrays import Array, dense
 from conjugauge.models.core.labels import places
 
 MOST_CLASSES_IN_TABLE = 10
-CONFIDENCE_EDGES = np.array([0, 0.5, 0.6, 0.7, 0.8, 0.9, 0.99, 1])
 MOST_PLOTTED_ROWS = 5_000
 # Past these, the grid behind the decision regions takes seconds.
 MOST_PLOTTED_CLASSES, MOST_PLOTTED_COLUMNS = 50, 5_000
@@ -52,6 +53,8 @@ def held_out_predictions(context: Context) -> Section | None:
         f"and the log loss is {number(loss)}; the class shares alone give {shares.max():.1%} and "
         f"{number(blind_loss)}."
     )
+    if worse := not loss < blind_loss:
+        lead = f"The model's probabilities are no better than the class shares. {lead}"
     text = (
         "This is exact leave-one-out with the full posterior predictive. Each row leaves the "
         "statistics in turn, with the prior held fixed"
@@ -60,16 +63,18 @@ def held_out_predictions(context: Context) -> Section | None:
         "." if context.posterior.explicit else ", so a default prior keeps its scale from all rows."
     )
     table = _confusion(context, truth, proba.argmax(1), weights)
-    return Section("Held-out predictions", lead, [text, table], concern=not loss < blind_loss)
+    return Section("Held-out predictions", lead, [text, table], concern=worse)
 
 
 def _confusion(context: Context, truth: Array, choice: Array, weights: Array) -> Table:
     classes = [short(label) for label in context.group_labels or ()]
     counts = pd.Series(weights).groupby([truth, choice]).sum()
     if len(classes) > MOST_CLASSES_IN_TABLE:
-        mistakes = counts[[true != decided for true, decided in counts.index]].nlargest(10)
+        every = counts[[true != decided for true, decided in counts.index]]
+        mistakes, caption = every.nlargest(10), "The commonest mistakes"
+        caption += f": {len(mistakes)} of {len(every):,} kinds" * (len(mistakes) < len(every))
         rows = [[classes[i], classes[j], datum(count)] for (i, j), count in mistakes.items()]
-        return Table("The commonest mistakes", ["True", "Predicted", "Rows"], rows, 2)
+        return Table(caption, ["True", "Predicted", "Rows"], rows, 2)
     rows = [
         [label, *(datum(counts.get((i, j), 0)) for j in range(len(classes)))]
         for i, label in enumerate(classes)
@@ -83,19 +88,25 @@ def calibration(context: Context) -> Section | None:
         return None
     proba, truth, weights = _scored(context)
     sure, right, total = proba.max(1), proba.argmax(1) == truth, weights.sum()
-    expected, made = weights @ (1 - sure), weights @ ~right
-    # A test at 1%, with one mistake of slack, since a count of rare events is far from normal.
-    clear = abs(made - expected) > 1 + 2.58 * np.sqrt(weights @ (sure * (1 - sure)))
-    off = bool(clear and abs(made - expected) > 0.1 * max(made, expected))
-    finding = "not clearly too sure, nor too unsure"
-    if off:
-        finding = "too sure of itself" if made > expected else "less sure than it could be"
-    lead = (
-        f"The model is {finding}: its held-out probabilities expect {number(expected, digits=2)} "
-        f"mistakes in {datum(total)} rows, and it makes {datum(made)}."
-    )
-
     band = np.digitize(sure, CONFIDENCE_EDGES[1:-1])
+    classes = [short(label) for label in context.group_labels or ()]
+    worst = worst_calibrated(proba, truth, weights, classes)
+    finding = "not clearly too sure, nor too unsure"
+    if worst is not None:
+        finding = (
+            "too sure of itself" if worst.made > worst.expected else "less sure than it could be"
+        )
+    lead = (
+        f"The model is {finding}: its held-out probabilities expect "
+        f"{number(weights @ (1 - sure), digits=2)} mistakes in {datum(total)} rows, and it makes "
+        f"{datum(weights @ ~right)}."
+    )
+    if worst is not None and worst.rows < total:
+        lead += (
+            f" In the {counted(worst.rows, 'row')} {worst.where}, they expect "
+            f"{number(worst.expected, digits=2)}, and it makes {datum(worst.made)}."
+        )
+
     used = np.unique(band)
     sizes, stated, observed = (np.bincount(band, weights * x)[used] for x in (1, sure, right))
     stated, observed = stated / sizes, observed / sizes
@@ -105,7 +116,7 @@ def calibration(context: Context) -> Section | None:
     ]
     head = ["Probability", "Rows", "Expected right", "Right"]
     table = Table("By the probability of the predicted class", head, rows)
-    section = Section("Calibration", lead, [table], concern=off)
+    section = Section("Calibration", lead, [table], concern=worst is not None)
     if context.plots:
         drawn = [_reliability(sizes, stated, observed), _rejection(context, proba, truth, weights)]
         caption = "Points below the diagonal are overconfident. Bars are 95% intervals."

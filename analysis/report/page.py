@@ -61,6 +61,7 @@ def report(
     comparison: pd.DataFrame | None = None,
     title: str | None = None,
     seed: int | None = None,
+    on_flag: Callable[[str], object] | None = None,
 ) -> Path:
     """Write one offline HTML file on whether the sampler is right and whether the model fits.
 
@@ -80,6 +81,8 @@ def report(
         The table of `compare`.
     seed
         For the simulated data. The default is the result's seed, or else 0.
+    on_flag
+        Is called with each flagged sentence that the top of the page repeats.
     """
     result = subject if isinstance(subject, Result) else None
     reference = posterior_of(subject if result is None else result.reference)
@@ -104,13 +107,18 @@ def report(
         fit = [] if context is None else _sections(context, FIT)
     model[0].blocks[:0] = [notes] if isinstance(notes, str) else [str(note) for note in notes]
 
+    concerns = [section for section in model + fit if section.concern]
+    if on_flag is not None:
+        for section in concerns:
+            on_flag(f"{section.title}. {section.lead}")
+
     page = render(
         "report.html",
         title=title or ("Check of MCMC draws" if context is None else reference.title),
         seed=getattr(result, "seed", None) if context is None else seed,
         result=result,
         parts={"The model": model, "Is the sampler right?": sampler, "Does the model fit?": fit},
-        concerns=[section for section in model + fit if section.concern],
+        concerns=concerns,
         why_unchecked=_why_unchecked(context),
     )
     # A label from a badly decoded file may hold half a surrogate pair.

@@ -2,13 +2,14 @@
 
 import argparse
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from conjugauge.commands.model_names import CLASSIFIERS, FAMILY_MODELS
 from conjugauge.commands.terminal import assignments
 from conjugauge.models.classifiers.schema import KINDS
 from conjugauge.models.core.errors import InputError, require_choice
@@ -43,6 +44,7 @@ class Columns:
             encoding=options.encoding,
             separator=options.separator,
             decimal=options.decimal,
+            wanted=[options.target, *options.by, *(options.features or ())[:100]],
         )
         target, by = table.find(options.target), [table.find(name) for name in options.by]
         weights = options.weights and table.find(options.weights)
@@ -62,11 +64,14 @@ class Columns:
             table.find(k): v.lower()
             for k, v in assignments(options.kind, "--kind", "COLUMN=KIND").items()
         }
-        kinds = dict.fromkeys(table.coded, "categorical") | kinds
         for name, kind in kinds.items():
             require_choice(f"the kind of {name!r}", kind, KINDS)
         if not features and uses_features:
             features = [name for name in table.columns if name not in taken]
+        _require_usable_kinds(kinds, options.model, target, features)
+        unused = [name for name in kinds if name not in (target, *by, *features)]
+        notes = [f"--kind has no effect on {name!r}, which is no feature." for name in unused]
+        kinds = dict.fromkeys(table.coded, "categorical") | kinds
         return cls(
             table,
             target,
@@ -77,6 +82,7 @@ class Columns:
             kinds,
             options.no_weights,
             options.seed,
+            notes,
         )
 
     def chunks(self, *, numeric_target: bool) -> Iterator[pd.DataFrame]:
@@ -157,6 +163,25 @@ class Columns:
     def note(self, sentence: str) -> None:
         if sentence not in self.notes:
             self.notes.append(sentence)
+
+
+def _require_usable_kinds(
+    kinds: Mapping[str, str], model: str, target: str, features: list[str]
+) -> None:
+    """An option that the model cannot follow must not pass in silence."""
+    for name, kind in kinds.items():
+        given = f"--kind {name}={kind} does not go with --model {model}"
+        if name in features and CLASSIFIERS.get(model) and kind != "gaussian":
+            raise InputError(
+                f"{given}, which takes only Gaussian columns; use --model naive-bayes, or leave "
+                "the column out with --features"
+            )
+        if name in features and model == "regression" and kind == "multinomial":
+            raise InputError(f"{given}, which takes numbers and levels")
+        if name == target and model not in FAMILY_MODELS and kind in ("gaussian", "poisson"):
+            raise InputError(f"{given}, whose target holds classes; use --model regression")
+        if name == target and model == "regression" and kind != "gaussian":
+            raise InputError(f"{given}, whose target is Gaussian; choose another --model")
 
 
 @dataclass(frozen=True)

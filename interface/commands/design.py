@@ -32,8 +32,9 @@ class Design:
                 kinds = {
                     name: kind for name, kind in columns.kinds.items() if name in columns.features
                 }
+                specimen = columns.table.specimen(frame[columns.features])
                 schema = (
-                    infer_schema(Features.of(frame[columns.features]), kinds, chosen=columns.chosen)
+                    infer_schema(Features.of(specimen), kinds, chosen=columns.chosen)
                     if columns.features
                     else None
                 )
@@ -57,6 +58,7 @@ class Design:
         kept = [name for name in seen if name not in left_out]
         if left_out and not kept:
             reasons = "; ".join(f"{name!r} is {why}" for name, why in list(left_out.items())[:8])
+            reasons += f"; and {len(left_out) - 8:,} more" * (len(left_out) > 8)
             raise InputError(f"no predictor is left: {reasons}. Choose some with --features")
         levels = {name: sorted(seen[name]) for name in kept if name in words}
         if sum(map(len, levels.values())) > MAX_COLUMNS:

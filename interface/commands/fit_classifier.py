@@ -11,10 +11,11 @@ import numpy as np
 import pandas as pd
 
 from conjugauge.commands.columns import Columns, Fit
+from conjugauge.commands.flags import with_flags
 from conjugauge.commands.model_names import CLASSIFIERS
 from conjugauge.commands.priors import with_priors
 from conjugauge.models.classifiers.classifier import ClassifierPosterior, fit_in_pieces
-from conjugauge.models.classifiers.features import parse_numbers
+from conjugauge.models.classifiers.features import Features, parse_numbers
 from conjugauge.models.classifiers.labelled import Labelled
 from conjugauge.models.classifiers.leave_one_out import compare
 from conjugauge.models.classifiers.schema import Schema
@@ -42,7 +43,7 @@ def fit_classifier(options: argparse.Namespace, settings: Mapping[str, Any]) -> 
             if options.model != "auto" or model == "naive-bayes":
                 raise
             fitted.pop(model, None)
-            columns.note(f"{model} was not compared: {error}.")
+            columns.note(f"{model} was not compared: {with_flags(error)}.")
     rows = columns.sample
     data, weights = (rows[columns.features], rows[columns.target]), columns.weights_of(rows)
     comparison = compare(fitted, data, weights=weights) if options.model == "auto" else None
@@ -111,6 +112,7 @@ def _schema(
     rows: Labelled, kinds: Mapping[str, str], covariance: str | None, columns: Columns
 ) -> Schema:
     """A Gaussian model leaves words out, unless the user listed those columns."""
+    rows = replace(rows, table=Features.of(columns.table.specimen(rows.table.data)))
     schema = rows.schema(kinds, covariance, chosen=columns.chosen)
     if covariance is None or columns.chosen:
         return schema

@@ -1,7 +1,6 @@
 """Fit one family to a file, chunk by chunk: a regression, or the target column alone."""
 
 import argparse
-import re
 from collections.abc import Iterable, Mapping
 from itertools import combinations, islice
 from typing import Any
@@ -13,11 +12,11 @@ from conjugauge.commands.columns import Columns, Fit
 from conjugauge.commands.design import Design
 from conjugauge.commands.model_names import FAMILY_MODELS
 from conjugauge.commands.priors import family_from
+from conjugauge.models.classifiers.spellings import NO, YES, without_point_zero
 from conjugauge.models.core.errors import InputError, listed
 from conjugauge.models.core.posterior import Posterior
 from conjugauge.models.families.beta_bernoulli import CoinFamily
 from conjugauge.models.families.registry import FAMILIES
-from conjugauge.readers.cells import NO, YES
 
 SUCCESS_WORDS = ("1", "yes", "true", "success", "pass", "passed", "positive", "heads", "win", "won")
 FAILURE_WORDS = ("0", "no", "false", "failure", "fail", "failed", "negative", "tails", "lost")
@@ -105,7 +104,7 @@ def _success(columns: Columns, wanted: str | None) -> str:
     levels = sorted(found)
     lowered = {level.lower(): level for level in levels}
     if wanted is not None:
-        wanted = wanted if wanted in levels else re.sub(r"^(-?\d+)\.0$", r"\1", wanted)
+        wanted = wanted if wanted in levels else without_point_zero(wanted)
         # The reader merges yes, y and true, so any of them names that level.
         for words in (YES, NO):
             if wanted.lower() in words - set(lowered) and set(lowered) <= YES | NO:

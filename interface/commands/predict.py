@@ -1,9 +1,6 @@
 """conjugauge predict: a saved model's predictions as CSV. This never imports PyMC."""
 
 import argparse
-import csv
-import io
-import re
 import shutil
 import sys
 import tempfile
@@ -15,20 +12,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from pyarrow.csv import WriteOptions, write_csv
 from scipy.special import stdtrit
 
+from conjugauge.commands.csv_output import as_csv, spreadsheet_text
 from conjugauge.commands.terminal import assignments, say
 from conjugauge.model_file import Saved, read
 from conjugauge.models.classifiers.categorical_columns import Categoricals
 from conjugauge.models.classifiers.classifier import ClassifierPosterior
 from conjugauge.models.classifiers.decisions import decide
 from conjugauge.models.core.arrays import own_group
-from conjugauge.models.core.errors import InputError, listed
+from conjugauge.models.core.errors import InputError
 from conjugauge.models.core.labels import places
+from conjugauge.readers.loss import read_loss
 from conjugauge.readers.tables import TableFile, open_table
 
-NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 SPOOL_BYTES = 1 << 24
 
 type Rows = dict[str, Any]
@@ -41,6 +38,7 @@ def execute(options: argparse.Namespace) -> int:
         encoding=options.encoding,
         separator=options.separator,
         decimal=options.decimal,
+        wanted=_column_names(saved),
     )
     notes: list[str] = []
     if isinstance(saved.posterior, ClassifierPosterior):
@@ -57,39 +55,22 @@ def execute(options: argparse.Namespace) -> int:
     try:
         with tempfile.SpooledTemporaryFile(SPOOL_BYTES) as spool:
             for number, rows in enumerate(chunks):
-                spool.write(_csv(rows, header=number == 0))
+                spool.write(as_csv(rows, header=number == 0))
             spool.seek(0)
             shutil.copyfileobj(spool, sys.stdout.buffer)
             sys.stdout.buffer.flush()
-    except BrokenPipeError:
-        raise
     except OSError as error:
         raise InputError(f"cannot write the predictions: {error.strerror}") from error
     say(options, *table.notes, *notes)
     return 0
 
 
-def spreadsheet_text(label: Any) -> str:
-    """A leading apostrophe keeps a spreadsheet from running a label as a formula."""
-    text = str(label)
-    return (
-        f"'{text}"
-        if text.lstrip(" ")[:1] in set("=+-@\t\r") and not NUMBER.fullmatch(text)
-        else text
-    )
-
-
-def _csv(rows: Rows, header: bool) -> bytes:
-    names, body = io.StringIO(), pa.BufferOutputStream()
-    if header:
-        csv.writer(names, lineterminator="\n").writerow(rows)
-    table = pa.table([pa.array(column, from_pandas=True) for column in rows.values()], list(rows))
-    try:
-        write_csv(table, body, WriteOptions(include_header=False, quoting_style="none"))
-    except pa.ArrowInvalid:
-        body = pa.BufferOutputStream()
-        write_csv(table, body, WriteOptions(include_header=False))
-    return names.getvalue().encode() + body.getvalue().to_pybytes()
+def _column_names(saved: Saved) -> list[str]:
+    """Some of them, to find the header by."""
+    if isinstance(saved.posterior, ClassifierPosterior):
+        names = saved.posterior.schema.names
+        return [] if isinstance(names, range) else [str(name) for name in names[:100]]
+    return [*saved.source.get("numbers", ()), *saved.source.get("levels", ())][:100]
 
 
 def _frames(table: TableFile, names: Sequence[Any], **options: Any) -> Iterator[pd.DataFrame]:
@@ -106,7 +87,7 @@ def _classified(
     if options.class_prior:
         shares = assignments(options.class_prior, "--class-prior", "CLASS=SHARE for each class")
         posterior = replace(posterior, class_prior=shares)
-    loss = None if options.loss is None else _read_loss(options.loss, posterior.classes)
+    loss = None if options.loss is None else read_loss(options.loss, posterior.classes)
     schema, labels = posterior.schema, pa.array(map(spreadsheet_text, posterior.classes))
     column_types = {k: v for k, v in schema.column_types.items() if k not in posterior.left_out}
     known: dict[str, list[str]] = {str(name): list(pair) for name, pair in schema.pairs.items()}
@@ -140,36 +121,6 @@ def _classified(
         f"{name!r} has {count:,} unseen level{'s' * (count > 1)}, counted as missing."
         for name, count in unseen.items()
     ]
-
-
-def _read_loss(path: str, classes: Sequence[Any]) -> pd.DataFrame:
-    """The first column names the true class; its header cell may be empty."""
-    try:
-        loss = pd.read_csv(
-            path,
-            sep=None,
-            engine="python",
-            dtype=str,
-            keep_default_na=False,
-            encoding="utf-8-sig",
-        )
-        loss = (
-            loss.set_index(loss.columns[0])
-            .rename(index=str.strip, columns=str.strip)
-            .drop(index="", errors="ignore")
-        )
-        return loss.map(
-            lambda cell: (
-                float(cell.replace(",", ".")) if not re.search(r",\d{3}\b", cell) else float(cell)
-            )
-        )
-    except (OSError, ValueError, TypeError, csv.Error) as error:
-        cause = error.strerror if isinstance(error, OSError) else error
-        raise InputError(
-            f"cannot read the loss {path} ({cause}); it is a UTF-8 CSV of plain numbers, with "
-            f"the classes {listed(classes)} down its first column (true) and across its header "
-            "(decided)"
-        ) from error
 
 
 def _regressed(saved: Saved, table: TableFile, notes: list[str]) -> Iterator[Rows]:

@@ -30,7 +30,7 @@ def family_from(family: type[Family], settings: Any, where: str) -> Any:
     if not isinstance(settings, Mapping) or not set(settings) <= set(names):
         given = listed(settings) if isinstance(settings, Mapping) else repr(settings)
         raise InputError(
-            f"{where} is a {family.__name__}, which takes {listed(names)}; got {given}"
+            f"{where} is a {family.__name__!r}, which takes {listed(names)}; got {given}"
         )
     if family is DiscreteCoin:
         try:

@@ -11,24 +11,32 @@ from conjugauge.analysis.checking.result import EXIT_STATUS
 from conjugauge.analysis.publishing import publishing, require_writable
 from conjugauge.analysis.report.page import report
 from conjugauge.analysis.report.pages import versions
+from conjugauge.analysis.report.updating import MOST_ROWS as MOST_PARAMETERS_IN_REPORT
 from conjugauge.commands.columns import Columns, Fit
 from conjugauge.commands.fit_classifier import fit_classifier
 from conjugauge.commands.fit_family import fit_family
-from conjugauge.commands.model_names import FAMILY_MODELS
+from conjugauge.commands.model_names import CLASSIFIERS, FAMILY_MODELS
 from conjugauge.commands.priors import read_priors
-from conjugauge.commands.terminal import as_json, say
+from conjugauge.commands.summary import (
+    SUMMARY_FILE,
+    require_replaceable,
+    summary_lines,
+    write_summary,
+)
+from conjugauge.commands.terminal import as_json, flag_lines, say, table_note
 from conjugauge.model_file import Saved, dumps
-from conjugauge.models.core.closed_form import readable
 from conjugauge.models.core.errors import listed
 from conjugauge.models.core.validation import checked_seed, require_counts
 
-OUTPUTS = ("report.html", "trace.nc", "model.json", "result.json")
-SHOWN_OF_EACH_VARIABLE = 6
+OUTPUTS = ("report.html", "trace.nc", "model.json", "result.json", SUMMARY_FILE)
+OUTPUTS_OF_CHECK = ("check-report.html", "check-result.json")
+MOST_CLASSES, MOST_GROUPS, MOST_COLUMNS = 12, 40, 20
 
 
 def execute(options: argparse.Namespace) -> int:
     folder = Path(options.out)
     require_writable(folder, OUTPUTS)
+    require_replaceable(folder)
     checked_seed(options.seed)
     require_counts(draws=options.draws, max_draws=options.max_draws)
     fit_model = fit_family if options.model in FAMILY_MODELS else fit_classifier
@@ -39,14 +47,16 @@ def execute(options: argparse.Namespace) -> int:
         posterior.require_sampling_room(4, min(options.draws, options.max_draws))
     say(options, *_description(columns, fit, notes, priors), "")
 
-    result = None
+    result, summary = None, posterior.summary()
     if options.exact_only:
-        summary = posterior.summary(most=SHOWN_OF_EACH_VARIABLE)
         say(options, "Exact posterior, with 95% intervals (no MCMC, so no verdict):")
-        say(options, readable(summary).to_string())
+        say(options, *summary_lines(posterior, summary))
     else:
         from conjugauge.analysis.checking.verify import verify
 
+        if fit.model in FAMILY_MODELS:
+            say(options, "Exact posterior, with 95% intervals:")
+            say(options, *summary_lines(posterior, summary), "")
         result = verify(
             posterior,
             sampler=options.sampler,
@@ -54,8 +64,9 @@ def execute(options: argparse.Namespace) -> int:
             max_draws=options.max_draws,
             seed=options.seed,
         )
-        say(options, result)
+        say(options, result, *table_note(result, "result.json"))
 
+    flags: list[str] = []
     source = {"target": columns.target, "by": columns.by, "weights": columns.weights, **fit.source}
     content = {"verdict": None} if result is None else result.to_dict()
     content |= {
@@ -70,13 +81,15 @@ def execute(options: argparse.Namespace) -> int:
         "comparison": None
         if fit.comparison is None
         else json.loads(fit.comparison.to_json(orient="index")),
+        "flags": flags,
         "versions": versions(),
     }
+    whole = f"{SUMMARY_FILE}, beside this report, has the summary of every parameter."
     with publishing(folder) as staging:
         (staging / "model.json").write_text(
             dumps(Saved(posterior, source=source)), encoding="utf-8"
         )
-        (staging / "result.json").write_text(as_json(content), encoding="utf-8")
+        write_summary(summary, staging)
         if result is not None:
             write_trace(result.trace, staging / "trace.nc")
         report(
@@ -84,15 +97,24 @@ def execute(options: argparse.Namespace) -> int:
             staging / "report.html",
             **fit.rows,
             plots=not options.exact_only if options.plots is None else options.plots,
-            notes=[*notes, *_family_columns(fit)],
+            notes=[*notes, *_family_columns(fit), whole],
             comparison=fit.comparison,
             title=f"{columns.target} in {columns.table.path.name}",
             seed=options.seed,
+            on_flag=flags.append,
         )
+        (staging / "result.json").write_text(as_json(content), encoding="utf-8")
     written = [name for name in OUTPUTS if result is not None or name != "trace.nc"]
-    say(options, "", f"Wrote {', '.join(written)} to {folder}")
-    if result is None and (folder / "trace.nc").exists():
-        say(options, "The trace.nc in that folder is from an earlier run.")
+    say(options, *flag_lines(flags), "", f"Wrote {', '.join(written)} to {folder}")
+    if len(summary) > MOST_PARAMETERS_IN_REPORT:
+        say(
+            options,
+            f"The report shows {MOST_PARAMETERS_IN_REPORT} of the {len(summary):,} parameters; "
+            f"{SUMMARY_FILE} has them all.",
+        )
+    for name in (*OUTPUTS, *OUTPUTS_OF_CHECK):
+        if name not in written and (folder / name).exists():
+            say(options, f"The {name} in that folder is from an earlier run.")
     if options.json:
         print(as_json(content), end="")
     return 0 if result is None else EXIT_STATUS[result.verdict]
@@ -107,9 +129,16 @@ def write_trace(trace: Any, path: Path) -> None:
 def _family_columns(fit: Fit) -> list[str]:
     if fit.model not in FAMILY_MODELS:
         return []
-    return [f"{name}: {how}." for name, how in fit.column_types.items()][:20] + [
-        f"Left out {name}: {why}." for name, why in fit.left_out.items()
-    ][:20]
+    used = [f"{name}: {how}." for name, how in fit.column_types.items()]
+    left_out = [f"Left out {name}: {why}." for name, why in fit.left_out.items()]
+    return [
+        *_cut(used, MOST_COLUMNS, "{:,} more columns are used; result.json names them."),
+        *_cut(left_out, MOST_COLUMNS, "{:,} more columns were left out; result.json names them."),
+    ]
+
+
+def _cut(items: list[str], most: int, rest: str) -> list[str]:
+    return items[:most] + [rest.format(len(items) - most)] * (len(items) > most)
 
 
 def _grouped(by_name: Mapping[str, str], before: str = "") -> Iterator[str]:
@@ -130,8 +159,12 @@ def _description(
     yield from (fill(note, 100, initial_indent="  ", subsequent_indent="    ") for note in notes)
     yield from _grouped(fit.column_types)
     yield from _grouped(fit.left_out, "left out as ")
-    if set(fit.left_out.values()) - {"constant or empty", "not numbers"}:
-        yield "  To use a column that was left out, pass --kind COLUMN=KIND."
+    if set(fit.left_out.values()) - {"constant or empty", "not numbers", "free text"}:
+        yield (
+            "  To use a column of numbers that was left out, pass --kind COLUMN=gaussian."
+            if CLASSIFIERS.get(fit.model)
+            else "  To use a column that was left out, pass --kind COLUMN=KIND."
+        )
     if fit.comparison is not None:
         yield "\nLeave-one-out log p(class | features, the other rows), with the priors held fixed:"
         yield fit.comparison.to_string(float_format="{:.3f}".format)
@@ -139,16 +172,16 @@ def _description(
     if hasattr(posterior, "classes"):
         counts = zip(posterior.classes, posterior.class_counts, strict=True)
         classes = [f"{name} ({count:,.10g})" for name, count in counts]
-        yield f"  classes: {', '.join(classes[:12])}{' and more' * (len(classes) > 12)}"
+        yield f"  classes: {', '.join(_cut(classes, MOST_CLASSES, 'and {:,} more'))}"
     if hasattr(getattr(posterior, "statistics", None), "successes"):
         tallies = zip(
             posterior.groups or ["all"], *vars(posterior.statistics).values(), strict=True
         )
-        for group, successes, failures in list(tallies)[:40]:
-            yield (
-                f"  {group}: {successes:,.12g} of {successes + failures:,.12g} "
-                f"{fit.source['success']}"
-            )
+        lines = [
+            f"  {group}: {successes:,.12g} of {successes + failures:,.12g} {fit.source['success']}"
+            for group, successes, failures in tallies
+        ]
+        yield from _cut(lines, MOST_GROUPS, "  ... and {:,} more groups")
     yield from (f"  prior of {variables}: {prior}" for variables, prior in priors.items())
     for own in fit.contrasts:
         first, second = (f"{own['variable']}[{own[side]}]" for side in ("first", "second"))

@@ -4,7 +4,8 @@ import argparse
 import json
 import re
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from textwrap import fill
 from typing import Any
 
 from conjugauge.models.core.errors import InputError
@@ -39,3 +40,16 @@ def assignments(items: Iterable[str], option: str, form: str) -> dict[str, str]:
                 raise InputError(f"{option} takes {form}; got {pair!r}")
             pairs[name.strip()] = value.strip()
     return pairs
+
+
+def flag_lines(flags: Sequence[str]) -> list[str]:
+    """What the top of the report says against the model."""
+    lines = [fill(flag, 100, initial_indent="  ", subsequent_indent="    ") for flag in flags]
+    return ["", "Does the model fit? The report flags:", *lines] if flags else []
+
+
+def table_note(result: Any, file: str) -> list[str]:
+    """A result prints only its worst quantities."""
+    shown, count = len(result.worst()), len(result.table)
+    note = f"These are the worst {shown:,} of {count:,} quantities; {file} has them all."
+    return [note] * (shown < count)

@@ -13,28 +13,21 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from conjugauge.models.classifiers.spellings import (
+    MISSING_NUMBERS,
+    MISSING_TEXT,
+    NO,
+    NUMBER,
+    PADDED,
+    SPACERS,
+    TWO_WAYS,
+    YES,
+    infer_type,
+    judged_rows,
+    without_point_zero,
+)
 from conjugauge.models.core.errors import InputError, listed
 
-SPACERS = " '\u2019\u00a0\u202f"  # between thousands, under either decimal mark
-
-
-def _number(decimal: str, thousands: str) -> str:
-    whole = f"[0-9]+|[1-9][0-9]{{0,2}}(?:[{thousands}{SPACERS}][0-9]{{3}})+"
-    digits = f"(?:{whole})(?:[{decimal}][0-9]*)?|[{decimal}][0-9]+"
-    return f"[-+\u2212]?(?:(?:{digits})(?:[eE][-+]?[0-9]+)?|(?i:inf|infinity))"
-
-
-NUMBER = {".": _number(".", ","), ",": _number(",", ".")}
-ANY_NUMBER = f"(?:{NUMBER['.']}|{NUMBER[',']})"
-# Amounts, percentages and accountants' negatives are refused rather than taken for levels.
-NUMBER_LIKE = f"[-(<>]?[$€£]? ?{ANY_NUMBER}[ \u00a0]?[-%€)]?"
-TWO_WAYS = r"[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}"
-
-# "None" and "Na" are missing only among numbers: in text they are often real levels.
-MISSING_TEXT = {"NA", "N/A", "na", "n/a", "N/a", "n.a.", "NaN", "nan", "NAN", "NULL", "Null"}
-MISSING_TEXT |= {"null", "#N/A", "<NA>", "\\N", "?", ".", "-", "--", "\u2013", "\u2014", ""}
-MISSING_NUMBERS = {word.lower() for word in MISSING_TEXT} | {"none", "missing"}
-YES, NO = {"yes", "y", "true"}, {"no", "n", "false"}
 MOST_LEVELS = 10_000
 TEXT = pd.StringDtype("pyarrow", na_value=np.nan)
 
@@ -114,30 +107,16 @@ class ColumnReader:
         digits = pc.replace_substring(pc.replace_substring(digits, mark, "."), "\u2212", "-")
         values = _numpy(digits.cast(pa.float64()))
         if self.inferred and _has_codes(cells, values):
-            padded = _matches(cells, "0[0-9]+")
+            padded = _matches(cells, PADDED)
             self._refuse(cells, rows, padded, "has a leading zero, like a code, among numbers")
         return values
 
     def _infer(self, cells: pa.Array) -> str:
-        words = pc.utf8_lower(cells.filter(pc.invert(_among(cells, MISSING_TEXT))).drop_null())
-        if not len(words):
-            return "number"
-        if pc.all(_among(words, YES | NO)).as_py():
-            return "boolean"
-        present = words.filter(pc.invert(_among(words, MISSING_NUMBERS)))
-        others = present.filter(pc.invert(_matches(present, NUMBER_LIKE)))
-        share = len(others) / len(present) if len(present) else 1
-        # One or two leading zeros in a long column may be typos, and then the row is named.
-        padded = len(present.filter(_matches(present, "0[0-9]+")))
-        if padded > min(2, len(present) / 10) and not _any(present, ".*[.,].*"):
-            self.note(f"Read {self.name!r} as text, because its codes have leading zeros.")
-            return "text"
-        # Typos are few, or few in kind. Many different non-numbers make a column of codes.
-        if share <= 0.1 or (share <= 0.5 and len(others.unique()) <= 20):
-            return "number"
-        if share < 0.9:
-            self.note(f"Read {self.name!r} as text, though {1 - share:.0%} of it is numbers.")
-        return "text"
+        present = cells.filter(pc.invert(_among(cells, MISSING_TEXT))).drop_null()
+        kind, why = infer_type(present.take(judged_rows(len(present))).to_pylist())
+        if why:
+            self.note(f"Read {self.name!r} as text, {why}.")
+        return kind
 
     def _as_text(self, cells: pa.Array) -> pa.Array:
         if pa.types.is_floating(cells.type):
@@ -146,7 +125,7 @@ class ColumnReader:
                 cells = cells.cast(pa.int64())
         try:
             return pc.utf8_trim_whitespace(cells.cast(pa.string()))
-        except pa.ArrowException as error:
+        except (pa.ArrowInvalid, pa.ArrowNotImplementedError, pa.ArrowTypeError) as error:
             raise InputError(
                 f"Column {self.name!r} holds {cells.type}, which is neither numbers nor text. "
                 "Leave it out with --features"
@@ -207,9 +186,10 @@ class ColumnReader:
         # A number is one level however it was saved: 0,5 is 0.5, and pandas' 4.0 is 4.
         if self.decimal == "," and spelling not in self.known:
             spelling = re.sub(r"^(-?\d+),(\d+)$", r"\1.\2", spelling)
-        whole = re.fullmatch(r"(-?\d+)\.0", spelling)
-        if whole and not self.known and not (self.keep_case and whole[1] in beside):
-            spelling = whole[1]
+        whole = without_point_zero(spelling)
+        # Codes such as 250.00 keep their zeros where the user asked for the levels as written.
+        verbatim = self.keep_case and (whole in beside or spelling.endswith("00"))
+        spelling = spelling if self.known or verbatim else whole
         composed = unicodedata.normalize("NFC", spelling)
         if self.known:
             alike = self._known_by_form.get(_folded(spelling), [])
@@ -265,7 +245,7 @@ class ColumnReader:
 def _folded(spelling: str) -> str:
     """The same for spellings that differ in case, width, spacing, a final period or '.0'."""
     words = " ".join(unicodedata.normalize("NFKC", spelling).casefold().split())
-    return re.sub(r"^(-?\d+)\.0+$|(?<=\w\w\w)\.$", r"\1", words)
+    return re.sub(r"(?<=\w\w\w)\.$", "", without_point_zero(words))
 
 
 def _case_may_matter(one: str, other: str) -> bool:
@@ -279,7 +259,7 @@ def _case_may_matter(one: str, other: str) -> bool:
 def _has_codes(cells: pa.Array, values: np.ndarray) -> bool:
     if (values > np.floor(values)).any():
         return False
-    return _any(cells.filter(pc.starts_with(cells, "0")), "0[0-9]+") and not _any(cells, ".*[.,].*")
+    return _any(cells.filter(pc.starts_with(cells, "0")), PADDED) and not _any(cells, ".*[.,].*")
 
 
 def _any(cells: pa.Array, pattern: str) -> bool:
@@ -296,3 +276,12 @@ def _among(cells: pa.Array, words: Iterable[str]) -> pa.Array:
 
 def _numpy(values: pa.Array) -> np.ndarray:
     return values.to_numpy(zero_copy_only=False, writable=True)
+
+
+def is_empty(cells: pa.ChunkedArray) -> bool:
+    """Every cell is missing, which says nothing of the column's type."""
+    if cells.type not in (pa.string(), pa.large_string()):
+        return cells.null_count == len(cells)
+    # The first cells settle this for nearly every column.
+    parts = (pc.utf8_trim_whitespace(part.drop_null()) for part in (cells[:20], cells))
+    return all(pc.all(_among(part, MISSING_TEXT), min_count=0).as_py() for part in parts)

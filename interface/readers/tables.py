@@ -3,13 +3,12 @@
 import codecs
 import difflib
 import os
-import re
 import sys
-import unicodedata
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,9 +16,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from tqdm import tqdm
 
+from conjugauge.analysis.delimited import layout
+from conjugauge.analysis.memory import is_out_of_memory
 from conjugauge.models.core.errors import InputError, listed, require_choice
-from conjugauge.readers import formats, layout
-from conjugauge.readers.cells import ColumnReader
+from conjugauge.readers import formats
+from conjugauge.readers.cells import ColumnReader, is_empty
 from conjugauge.readers.footers import find_footers, holds
 
 CHUNK_ROWS = 100_000
@@ -32,8 +33,12 @@ def open_table(
     encoding: str | None = None,
     separator: str | None = None,
     decimal: str | None = None,
+    wanted: Collection[str] = (),
 ) -> "TableFile":
-    """Read the header of a CSV, TSV, xlsx or Parquet file. Options left at None are inferred."""
+    """Read the header of a CSV, TSV, xlsx or Parquet file. Options left at None are inferred.
+
+    `wanted` are names that the header should have, which tell it from a title.
+    """
     path = Path(path)
     separator = "\t" if separator in ("tab", r"\t") else separator
     if separator is not None and (len(separator) != 1 or separator in '"\r\n'):
@@ -44,7 +49,7 @@ def open_table(
         codecs.lookup(encoding or "utf-8")
     except LookupError:
         raise InputError(f"--encoding {encoding!r} is unknown; try utf-8 or cp1252") from None
-    with _blaming(path):
+    with blaming(path):
         if not path.is_file():
             kind = "a folder" if path.is_dir() else "a pipe or device"
             raise InputError(f"This is {kind}, not a file" if path.exists() else "No such file")
@@ -53,10 +58,10 @@ def open_table(
         if not signature:
             raise InputError("The file is empty")
         if signature == b"PK\x03\x04":
-            return TableFile(path, formats.open_workbook(path, decimal))
+            return TableFile(path, formats.open_workbook(path, decimal, wanted))
         if signature == b"PAR1":
             return TableFile(path, formats.open_parquet(path, decimal))
-        return TableFile(path, formats.open_text(path, encoding, separator, decimal))
+        return TableFile(path, formats.open_text(path, encoding, separator, decimal, wanted))
 
 
 class TableFile:
@@ -64,21 +69,25 @@ class TableFile:
 
     def __init__(self, path: Path, source: formats.Source) -> None:
         self.path = path
-        self._source = source
+        self.source = source
+        self._fits_one_chunk = True
+        self._empty: set[str] = set()
         self._positions = layout.name_positions(source.header)
         self.columns = list(self._positions)
         self.notes = list(source.notes)
+        self.late: dict[str, Any] = {}
+        """The first values of each column that is empty throughout the first chunk."""
         self.coded = [name.strip() for name in source.coded]
 
     def find(self, name: str) -> str:
         """The column that a name means, allowing for letter case, spaces and underscores."""
         if name in self._positions:
             return name
-        forms = {column: _loosely(column) for column in self.columns}
-        alike = [column for column, form in forms.items() if form == _loosely(name)]
+        forms = {column: layout.loosely(column) for column in self.columns}
+        alike = [column for column, form in forms.items() if form == layout.loosely(name)]
         if len(alike) == 1:
             return alike[0]
-        near = difflib.get_close_matches(_loosely(name), forms.values(), n=1)
+        near = difflib.get_close_matches(layout.loosely(name), forms.values(), n=1)
         guesses = [column for column, form in forms.items() if form in near]
         hint = f" Did you mean {' or '.join(map(repr, guesses))}?" if guesses else ""
         if len(self.columns) == 1:
@@ -115,9 +124,7 @@ class TableFile:
         kinds |= dict.fromkeys(map(self.find, numbers), "number")
         kinds |= dict.fromkeys(map(self.find, labels), "label")
         features = [str(at) for name, at in self._positions.items() if kinds.get(name) != "label"]
-        reader = partial(
-            ColumnReader, decimal=self._source.decimal, separator=self._source.separator
-        )
+        reader = partial(ColumnReader, decimal=self.source.decimal, separator=self.source.separator)
         readers = {
             str(self._positions[name]): reader(
                 name,
@@ -128,30 +135,59 @@ class TableFile:
             )
             for name in names
         }
-        with _blaming(self.path):
-            for raw, rows in self._raw_chunks([*map(int, readers)] or [0], keep_empty, progress):
-                marks_missing = partial(holds, raw, [] if self._source.typed else features)
+        with blaming(self.path):
+            chunks = self._raw_chunks([*map(int, readers)] or [0], keep_empty, progress)
+            for number, (raw, rows) in enumerate(chunks):
+                if number == 0 and not self._fits_one_chunk:
+                    self._look_ahead(raw, readers)
+                marks_missing = partial(holds, raw, [] if self.source.typed else features)
                 values = {
                     column.name: column.read(raw[at].combine_chunks(), rows, marks_missing)
                     for at, column in readers.items()
                 }
                 yield pd.DataFrame(values, index=pd.Index(rows, name="row"))
 
+    def _look_ahead(self, first: pa.Table, readers: Mapping[str, ColumnReader]) -> None:
+        """A column that starts empty takes its type from the first chunk in which it has values."""
+        waiting = {
+            at
+            for at, column in readers.items()
+            if column.kind != "label" and at not in self._empty and is_empty(first[at])
+        }
+        for raw, rows in self._raw_chunks([*map(int, waiting)], False, False) if waiting else ():
+            for at in [at for at in waiting if not is_empty(raw[at])]:
+                values = readers[at].read(raw[at].combine_chunks(), rows, lambda _: False)
+                self.late[readers[at].name] = values[~pd.isna(values)]
+                waiting.remove(at)
+            if not waiting:
+                break
+        self._empty |= waiting
+
+    def specimen(self, first: pd.DataFrame) -> pd.DataFrame:
+        """Rows of the first chunk to infer kinds from, with later values in its empty columns."""
+        late = {name: own[: len(first)] for name, own in self.late.items() if name in first}
+        filled = {name: pd.Series(own, first.index[: len(own)]) for name, own in late.items()}
+        return (
+            pd.DataFrame({name: filled.get(name, first[name]) for name in first}, first.index)
+            if late
+            else first
+        )
+
     def _raw_chunks(
         self, positions: list[int], keep_empty: bool, progress: bool
     ) -> Iterator[tuple[pa.Table, np.ndarray]]:
         tables: list[pa.Table] = []
         numbers: list[np.ndarray] = []
-        row, empty = self._source.first_row, 0
+        row, empty = self.source.first_row, 0
         shape = "Reading {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
         with tqdm(
             total=1000, delay=1.5, leave=False, file=sys.stderr, disable=not progress,
             bar_format=shape, mininterval=0.5,
         ) as bar:  # fmt: skip
-            for block, share in self._source.blocks(positions):
+            for block, share in self.source.blocks(positions):
                 rows = np.arange(row, row + len(block))
                 row += len(block)
-                if not self._source.typed and len(blank := _empty_rows(block)):
+                if not self.source.typed and len(blank := _empty_rows(block)):
                     if keep_empty:
                         blank = blank[block[0].take(blank).is_valid().to_numpy()]
                     empty += len(blank)
@@ -161,6 +197,7 @@ class TableFile:
                     continue
                 size = sum(table.get_total_buffer_size() for table in tables)
                 if sum(map(len, tables)) > CHUNK_ROWS or size > CHUNK_BYTES:
+                    self._fits_one_chunk = False
                     yield pa.concat_tables(tables), np.concatenate(numbers)
                     tables, numbers = [], []
                 tables.append(block)
@@ -169,32 +206,28 @@ class TableFile:
         if not tables:
             raise InputError("The file has a header, but no rows of data")
         raw, rows = pa.concat_tables(tables), np.concatenate(numbers)
-        if keep_empty and not self._source.typed and raw.num_columns > 2:
+        if keep_empty and not self.source.typed and raw.num_columns > 2:
             # Spreadsheets pad a table with empty rows. Only in a narrow one are those likely
             # missing values.
             end = int(np.delete(np.arange(len(raw)), _empty_rows(raw)).max(initial=0)) + 1
             raw, rows, empty = raw[:end], rows[:end], empty + len(raw) - end
         if empty:
             self._note(f"Skipped {empty:,} empty row{'s' * int(empty > 1)}.")
-        footers = [] if self._source.typed else find_footers(raw, rows, self._numbers)
+        footers = [] if self.source.typed else find_footers(raw, rows, self._numbers)
         end = len(raw) - len(footers)
         for row, text in zip(rows[end:], footers, strict=True):
-            self._note(f"Skipped row {row} ({text!r}), a total or a note below the table.")
+            self._note(f"Skipped row {row} ({text!r}), a summary or a note below the table.")
         yield raw[:end], rows[:end]
 
     def _numbers(self, cells: pa.Array) -> np.ndarray:
         column = ColumnReader(
-            "", "number", self._source.decimal, self._source.separator, lambda _: None
+            "", "number", self.source.decimal, self.source.separator, lambda _: None
         )
         return column.read(cells, np.arange(len(cells)), lambda _: False)
 
     def _note(self, sentence: str) -> None:
         if sentence not in self.notes:
             self.notes.append(sentence)
-
-
-def _loosely(name: str) -> str:
-    return re.sub(r"[\s_]+", " ", unicodedata.normalize("NFKC", name).casefold()).strip()
 
 
 def _empty_rows(block: pa.Table) -> np.ndarray:
@@ -208,10 +241,12 @@ def _empty_rows(block: pa.Table) -> np.ndarray:
 
 
 @contextmanager
-def _blaming(path: Path) -> Iterator[None]:
+def blaming(path: Path) -> Iterator[None]:
     """Name the file in every error. Readers of damaged files raise exceptions of any type."""
     try:
         yield
+    except layout.SplitError as error:
+        raise InputError(f"{path}: {error}. If rows are split wrongly, pass --separator") from None
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     except UnicodeError as error:
@@ -221,6 +256,8 @@ def _blaming(path: Path) -> Iterator[None]:
     except PermissionError as error:
         raise InputError(f"{path}: Permission to read the file is denied") from error
     except Exception as error:
+        if is_out_of_memory(error):
+            raise MemoryError from error
         raise InputError(
             f"{path}: The file cannot be read as CSV, xlsx or Parquet, and may be damaged ({error})"
         ) from error

@@ -8,12 +8,13 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from conjugauge.models.classifiers.spellings import MISSING_NUMBERS, NO, YES
 from conjugauge.models.core.arrays import Array, Rows, cells
 from conjugauge.models.core.errors import InputError, KindError, listed
 from conjugauge.models.core.labels import plain
 from conjugauge.models.numerics.kernels import distinct_columns
 
-YES_NO = {"yes": 1.0, "y": 1.0, "true": 1.0, "t": 1.0, "no": 0.0, "n": 0.0, "false": 0.0, "f": 0.0}
+YES_NO = dict.fromkeys([*YES, "t"], 1.0) | dict.fromkeys([*NO, "f"], 0.0)
 
 
 @dataclass(frozen=True)
@@ -128,11 +129,11 @@ class Features:
         for place, level in enumerate(levels):
             if np.isnan(values[place]):
                 values[place] = YES_NO.get(level.lower(), np.nan)
-            if np.isnan(values[place]):
+            if np.isnan(values[place]) and level.lower() not in MISSING_NUMBERS:
                 row = self.row_names[(codes == place).argmax()]
                 raise KindError(
                     f"column {name!r} is read as numbers, but row {row} has {level!r}; correct it, "
-                    f"or name the column's kind in kinds= (--kind)",
+                    "or name the column's kind in kinds=",
                     name,
                 )
         return values[codes]
@@ -155,7 +156,7 @@ class Features:
         )
         if fits is None:
             raise InputError(message)
-        raise KindError(f"{message}; name another kind in kinds= (--kind)", name, fits)
+        raise KindError(f"{message}; name another kind in kinds=", name, fits)
 
     def require_finite(self, positions: Array, rows: Rows) -> None:
         self.require(positions, rows, np.isinf(cells(rows)), "a value must be finite, not infinity")

@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from conjugauge.models.classifiers.features import YES_NO, Features, distinct_texts, parse_numbers
+from conjugauge.models.classifiers.features import YES_NO, Features, distinct_texts
+from conjugauge.models.classifiers.spellings import PADDED, infer_type, judged_rows
 from conjugauge.models.core.arrays import Array
 from conjugauge.models.core.errors import InputError, LimitError, listed, require_choice
 from conjugauge.models.core.labels import plain
@@ -104,8 +105,8 @@ def infer_schema(
                 numeric[position] = True
             elif chosen:
                 raise InputError(
-                    f"{name!r} looks like {column_type}; leave it out, or use it with --kind "
-                    f"{name}=categorical"
+                    f"{name!r} looks like {column_type}; leave it out, or use it with "
+                    f"kinds={ {name: 'categorical'} }"
                 )
             else:
                 left_out[name] = column_type
@@ -198,17 +199,20 @@ def _read_words(
     if not levels:
         return kind or "categorical", None
     filled, sample = int((codes >= 0).sum()), levels[:200]
-    if {level.lower() for level in levels} <= set(YES_NO) and len(levels) <= 6:
-        # One letter alone may be a level of something else, such as F for female.
-        spelled = {level.lower() for level in levels}
-        if kind or spelled <= {"yes", "no", "true", "false", "y", "n"} or spelled == {"t", "f"}:
-            return kind or "bernoulli", None
+    present = codes[codes >= 0]
+    found, _ = infer_type([levels[code] for code in present[judged_rows(filled)].tolist()])
+    # One letter alone may be a level of something else, such as F for female.
+    spelled = {level.lower() for level in sample}
+    if found == "boolean" or spelled == {"t", "f"} or (kind and spelled <= set(YES_NO)):
+        return kind or "bernoulli", None
     declared = isinstance(column.dtype, pd.CategoricalDtype)
-    is_number = ~np.isnan(parse_numbers(levels))
-    coded = any(re.fullmatch(r"0\d+", level) for level in sample)
-    # A few words among many numbers are typos. Reading the column as numbers names the first.
-    typos = is_number.sum() > 5 and is_number[codes[codes >= 0]].mean() >= 0.8
-    if (is_number.all() or typos) and not ((declared or coded) and kind is None):
+    if found == "number" and (kind or not declared):
+        padded = next(filter(re.compile(PADDED).fullmatch, levels), None)
+        if padded and not kind and not any("." in level for level in sample):
+            raise InputError(
+                f"column {name!r} is read as numbers, but {padded!r} has a leading zero, like a "
+                "code; correct it, or name the column's kind in kinds="
+            )
         return kind or "numbers", None
 
     words = np.mean([len(level.split()) for level in sample])
@@ -231,7 +235,7 @@ def _read_words(
     ):
         raise InputError(
             f"column {name!r} has numbers with units, such as {levels[0]!r}; remove the units, or "
-            "name its kind as categorical in kinds= (--kind)"
+            "name its kind as categorical in kinds="
         )
     if np.mean([bool(DATE.fullmatch(level)) for level in sample]) >= 0.8:
         return "dates", None

@@ -1,3 +1,4 @@
+import csv
 import gzip
 import json
 import re
@@ -12,6 +13,7 @@ from conftest import FIXTURE_ROOT
 import conjugauge as cg
 from conjugauge.analysis.draws.alignment import aligned
 from conjugauge.analysis.draws.trace import as_trace
+from conjugauge.models.core.axes import Axis
 
 FIXTURES = FIXTURE_ROOT / "draws"
 TOSSES = json.loads((FIXTURES / "coin.json").read_text())["y"]
@@ -362,3 +364,107 @@ def test_a_posterior_finer_than_the_digits_is_inconclusive(name, rounding):
 def test_rounding_hides_no_fault(rounding):
     wrong = cg.BetaBernoulli(1, 0.5).fit([1], weights=[700])
     assert cg.check(rounded(wrong, rounding), RESOLVED["near 1"]).verdict == "disagrees"
+
+
+# Names that are also bookkeeping
+
+
+@pytest.mark.parametrize("name", ["draw", "chain", "tuning", "iteration", "warmup", "diverging"])
+def test_a_cmdstan_variable_may_have_any_name(tmp_path, name):
+    files = unpacked(tmp_path, "coin", lambda text: text.replace(",chance", f",{name}"))
+    for count in (1, 4):
+        wanted = as_trace(cmdstan_files("coin")[:count])["posterior"]["chance"]
+        assert_reads_as(files[:count], COIN, {"theta": wanted}, {"theta": name})
+    result = cg.check(files, COIN, names={"theta": name})
+    assert (result.verdict, name in result.unchecked) == ("agrees", False)
+    cg.report(result, tmp_path / "report.html", data=TOSSES)
+
+
+@pytest.mark.parametrize("name", ["draw", "chain", "tuning"])
+def test_such_a_variable_beside_rs_columns_or_in_a_dict(name):
+    drawn = exact(COIN)
+    table = wide_table(drawn, None).set_axis([".chain", ".iteration", name], axis=1)
+    for form in (table, {name: drawn["theta"].to_numpy()}):
+        assert_reads_as(form, COIN, drawn, {"theta": name})
+
+
+def test_a_binary_variable_named_tuning_is_no_warm_up():
+    table = wide_table(exact(COIN), None)
+    assert_reads_as(table.assign(tuning=table["draw"] % 2), COIN, exact(COIN))
+
+
+# Files as people save them
+
+SAVED = {
+    "semicolons": lambda t: t.to_csv(sep=";", index=False).encode(),
+    "decimal commas": lambda t: t.to_csv(sep=";", decimal=",").encode(),
+    "tabs in UTF-16": lambda t: t.to_csv(sep="\t", index=False).encode("utf-16"),
+    "write.table": lambda t: (
+        t.set_axis(t.index.map(lambda row: str(row + 1)))
+        .to_csv(sep=" ", index_label=False, quoting=csv.QUOTE_NONNUMERIC)
+        .encode()
+    ),
+    "unquoted commas": lambda t: t.to_csv(index=False).replace('"', "").encode(),
+    "a title and blank rows": lambda t: f"Draws\n\n{t.to_csv(index=False)}\n\n".encode(),
+    "gzip": lambda t: gzip.compress(t.to_csv(index=False).encode()),
+}
+
+
+@pytest.mark.parametrize("form", SAVED)
+def test_a_text_file_in_any_dialect(tmp_path, form):
+    drawn = exact(GROUPED, 30)
+    (tmp_path / "draws.txt").write_bytes(SAVED[form](wide_table(drawn, SPELLINGS["labels"])))
+    assert_reads_as(tmp_path / "draws.txt", GROUPED, drawn)
+
+
+@pytest.mark.parametrize("groups", [["A, F", "A, M", "B, F", "B, M"], ["a,b", "c", "d, e, f"]])
+@pytest.mark.parametrize("family", [cg.BetaBernoulli(), cg.DirichletCategorical()])
+def test_commas_in_labels(groups, family):
+    posterior = family.fit([0, 1] * len(groups), by=np.repeat(groups, 2))
+    [axes], drawn = posterior.variables.values(), exact(posterior, 30)
+
+    def column(name, at):
+        return f"{name}[{','.join(str(axis.labels[i]) for axis, i in zip(axes, at, strict=True))}]"
+
+    table = wide_table(drawn, column)
+    assert_reads_as(table.iloc[:, ::-1], posterior, drawn)
+    with pytest.raises(cg.InputError, match=r"wrong shape|fill an array"):
+        assert_reads_as(table.iloc[:, :-1], posterior, drawn)
+
+
+@pytest.mark.parametrize("name", ["1|g", "poly(x, 2)", "x|g_offset"])
+def test_names_from_formulas(tmp_path, name):
+    drawn = exact(COLOURS, 30)
+    wide_table(drawn, lambda _, at: f"{name}[{at[0]}]").to_csv(tmp_path / "d.csv", index=False)
+    assert_reads_as(tmp_path / "d.csv", COLOURS, drawn, {"p": name})
+
+
+DAYS = pd.date_range("2024-01-30", periods=3)
+PAIRS = pd.MultiIndex.from_tuples([("a", 1), ("a", 2), ("b", 1)])
+LABELS = {
+    "timestamps": (DAYS, DAYS),
+    "NumPy dates": (tuple(DAYS.to_numpy()), DAYS),
+    "days": (tuple(DAYS.to_numpy().astype("M8[D]")), DAYS),
+    "dates": (DAYS.date, DAYS),
+    "dates as text": (DAYS, DAYS.strftime("%Y-%m-%dT%H:%M:%S")),
+    "time zones": (DAYS.tz_localize("Asia/Tokyo"), DAYS.tz_localize("Asia/Tokyo").tz_convert(None)),
+    "durations": (tuple((DAYS - DAYS[0]).to_numpy()), DAYS - DAYS[0]),
+    "float32": ((0.1, 0.2, 7.0), np.float32([0.1, 0.2, 7])),
+    "floats as text": ((0.1 + 0.2, 4.0, 5.0), ["0.3", "4.0", "5"]),
+    "MultiIndex": (PAIRS, PAIRS),
+    "tuples": ([(a, np.int64(n)) for a, n in PAIRS], PAIRS.to_flat_index()),
+    "tuples as text": (PAIRS, [str(pair) for pair in PAIRS]),
+}
+
+
+@pytest.mark.parametrize("kind", LABELS)
+def test_a_models_labels_match_those_of_its_trace(kind):
+    own, theirs = LABELS[kind]
+    coords = {"t": theirs}
+    if isinstance(theirs, pd.MultiIndex):
+        coords = xr.Coordinates.from_pandas_multiindex(theirs, "t")
+    drawn = xr.Dataset({"x": (("chain", "draw", "t"), [[[0, 1, 2]]])}, coords)
+    variables = {"x": (Axis("t", tuple(own)),)}
+    assert aligned(drawn.isel(t=[2, 0, 1]), variables, {})["x"].tolist() == [[[0, 1, 2]]]
+    with pytest.raises(cg.InputError, match="other labels"):
+        aligned(drawn.isel(t=[2, 0, 0]), variables, {})

@@ -1,5 +1,8 @@
+import contextlib
 import csv
 import datetime
+import gzip
+import lzma
 import random
 import subprocess
 import sys
@@ -13,8 +16,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import conjugauge as cg
+from conjugauge.analysis.delimited import reader
 from conjugauge.models.core.errors import InputError
-from conjugauge.readers import formats, tables
+from conjugauge.readers import tables
 from conjugauge.readers.tables import open_table
 
 CLEAN = "kind,size,mass,ok\nAdélie,39.1,3750,yes\nGentoo,,4200,no\nAdélie,-0.5,980,\n"
@@ -47,7 +52,7 @@ def opened(tmp_path):
 
 @pytest.fixture
 def small_chunks(monkeypatch):
-    monkeypatch.setattr(formats, "BLOCK_BYTES", 64)
+    monkeypatch.setattr(reader, "BLOCK_BYTES", 64)
     monkeypatch.setattr(tables, "CHUNK_ROWS", 10)
 
 
@@ -310,7 +315,7 @@ def test_what_is_written_is_read_back(tmp_path_factory, rows, dialect, encoding,
         body = zip(written, expected["text"], strict=True)
         csv.writer(file, delimiter=separator).writerows([["x", "text"], *body])
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(formats, "BLOCK_BYTES", block)
+        patch.setattr(reader, "BLOCK_BYTES", block)
         frame = whole(open_table(path, decimal=decimal), strings=["text"])
     assert values(frame) == expected
     assert list(frame.index) == list(range(2, len(rows) + 2))
@@ -324,3 +329,87 @@ def test_reading_csv_imports_nothing_heavy(opened):
     )
     command = [sys.executable, "-c", script, opened(CLEAN).path]
     assert subprocess.run(command, capture_output=True, check=True).stdout.strip() == b""
+
+
+@pytest.mark.parametrize("title", ["Birds, Palmer Station, 2024, final", "a,b,c,d", "a,b,c,d,e"])
+def test_a_title_as_full_as_the_header(opened, title):
+    assert values(whole(opened(f"{title}\n{CLEAN}", wanted=["Kind"]), labels=["kind"])) == EXPECTED
+
+
+@pytest.mark.parametrize("separator", ["\t", " ", ";", ","])
+@pytest.mark.parametrize("names", ["123", ["Fiat 128", "Volvo", "Audi"]])
+def test_write_table_with_two_columns(opened, separator, names):
+    rows = [['"x"', '"y"'], *([f'"{name}"', f"{n}.5", '"a b"'] for n, name in enumerate(names))]
+    table = opened("".join(separator.join(row) + "\n" for row in rows))
+    assert values(whole(table)) == {"x": [0.5, 1.5, 2.5], "y": ["a b"] * 3}
+
+
+def test_a_title_that_is_one_cell_short_is_no_header(opened):
+    assert opened("Birds;2024;May\nid;x;y;z\na;1;2;3\nb;2;3;4\nc;3;4;5\n").columns == ["id", *"xyz"]
+
+
+@pytest.mark.parametrize("module", [gzip, lzma])
+def test_compressed_text(opened, module):
+    packed = module.compress(GERMAN.encode("cp1252"))
+    assert values(whole(opened(packed), labels=["kind"])) == EXPECTED
+    with pytest.raises(InputError, match="damaged"):
+        opened(packed[:-12])
+
+
+MEASURED = pd.DataFrame({"x": [1.5, 2.25, 4, 8, 3, 9], "n": [3, 1, 4, 1, 5, 9]}, list("abcdef"))
+
+
+@pytest.mark.parametrize(
+    ("below", "rows"),
+    [
+        ("Mean,4.6,3.8\n", 6),
+        ("Mean:,,\n", 6),
+        (",,\nAVERAGE,4.625,3.83\n", 6),
+        ("Total,27.75,23\nMean,4.6,3.8\nSD,3.1,3\n", 6),
+        ("Max,9,9\n", 6),
+        (MEASURED.describe().to_csv(header=False), 6),
+        ("Max,2,7\n", 7),
+        ("SD,2,7\n", 7),
+        ("Average,2,7\n", 7),
+        ("Max,2,7\nMean,4.2,4.3\n", 7),
+    ],
+)
+def test_rows_of_statistics_below_a_table(opened, below, rows):
+    table = opened(MEASURED.to_csv(index_label="name") + below)
+    assert len(whole(table)) == rows
+    assert rows == 7 or any("a summary" in note for note in table.notes)
+
+
+def test_hidden_rows_and_columns_get_a_note(tmp_path):
+    with pd.ExcelWriter(tmp_path / "t.xlsx") as writer:
+        MEASURED.to_excel(writer, index_label="name")
+        writer.book.active.row_dimensions.group(3, 4, hidden=True)
+        writer.book.active.column_dimensions.group("B", "C", hidden=True)
+    table = open_table(tmp_path / "t.xlsx")
+    assert len(whole(table)) == 6
+    assert "2 hidden or filtered rows too, from row 3" in table.notes[0]
+    assert "hidden columns too: 'x', 'n'" in table.notes[1]
+
+
+@pytest.mark.parametrize(
+    ("cells", "kind"),
+    [
+        ([f"{n}.5" for n in range(70)] + ["low"] * 30, None),
+        ([f"{n}.5" for n in range(70)] + [f"T{n % 25}" for n in range(30)], "categorical"),
+        ([f"{n}.5" for n in range(70)] + ["?", "n/a", "None"] * 10, "gaussian"),
+        (["0", "1", "2"] * 32 + ["3+"] * 4, "categorical"),
+        (["0", "1"] * 49 + ["0", "l"], None),
+        (["<20", "20-40", ">40", "<20"] * 25, "categorical"),
+        (["007", "010", "120", "300"] * 25, "categorical"),
+        ([str(n) for n in range(99)] + ["076"], None),
+        ([f"{n}%" for n in range(100)], None),
+        (["yes", "N", "NA", "TRUE"] * 25, "bernoulli"),
+    ],
+)
+def test_a_file_and_a_dataframe_give_a_column_one_kind(opened, cells, kind):
+    def kind_of(read):
+        with contextlib.suppress(InputError):
+            return cg.NaiveBayes().fit(read(), [0, 1] * 100).kinds_["x"]
+
+    frame = pd.DataFrame({"x": cells * 2})
+    assert kind_of(lambda: frame) == kind_of(lambda: whole(opened(frame.to_csv()))) == kind
