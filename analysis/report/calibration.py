@@ -48,7 +48,7 @@ def worst_calibrated(
     sure, choice = proba.max(1), proba.argmax(1)
     doubts, mistakes = weights * (1 - sure), weights * (choice != truth)
     tested = [
-        Mistakes(where, weights @ rows, doubts @ rows, mistakes @ rows)
+        Mistakes(where, *(float(own @ rows) for own in (weights, doubts, mistakes)))
         for where, rows in _subsets(sure, choice, classes)
         if weights @ rows > 0
     ]

@@ -200,13 +200,13 @@ def _read_words(
         return kind or "categorical", None
     filled, sample = int((codes >= 0).sum()), levels[:200]
     present = codes[codes >= 0]
-    found, _ = infer_type([levels[code] for code in present[judged_rows(filled)].tolist()])
+    held, _ = infer_type([levels[code] for code in present[judged_rows(filled)].tolist()])
     # One letter alone may be a level of something else, such as F for female.
     spelled = {level.lower() for level in sample}
-    if found == "boolean" or spelled == {"t", "f"} or (kind and spelled <= set(YES_NO)):
+    if held == "boolean" or spelled == {"t", "f"} or (kind and spelled <= set(YES_NO)):
         return kind or "bernoulli", None
     declared = isinstance(column.dtype, pd.CategoricalDtype)
-    if found == "number" and (kind or not declared):
+    if held == "number" and (kind or not declared):
         padded = next(filter(re.compile(PADDED).fullmatch, levels), None)
         if padded and not kind and not any("." in level for level in sample):
             raise InputError(
