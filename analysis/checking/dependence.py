@@ -9,9 +9,8 @@ from itertools import combinations
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri
 
-from conjugauge.analysis.checking.diagnostics import ess
+from conjugauge.analysis.checking.diagnostics import ess, rank_scores
 from conjugauge.analysis.checking.hypotheses import Tests, mean_tests, trusted
 from conjugauge.analysis.checking.quantities import Quantities, by_element
 from conjugauge.models.core.arrays import Array, Values
@@ -32,37 +31,37 @@ def standardise(quantities: Sequence[Quantities]) -> None:
         batch.scores /= np.maximum(batch.table["spread"].to_numpy("float32"), 1e-3)[:, None, None]
 
 
-def _means(products: Array) -> tuple[Array, Array]:
-    return products.mean((1, 2), dtype=float), trusted(ess(products), products[0].size)
+def _means(products: Array, draws: float) -> tuple[Array, Array]:
+    return products.mean((1, 2), dtype=float), trusted(ess(products), draws)
 
 
-def scale_tests(quantities: Sequence[Quantities]) -> Iterator[Tests]:
+def scale_tests(quantities: Sequence[Quantities], draws: float) -> Iterator[Tests]:
     """A standardised mean must not grow or shrink with the variance that it was drawn with."""
     by_name = {batch.name: batch for batch in quantities}
     for batch in quantities:
         if batch.scaled_by in by_name:
-            yield from _scale_tests(batch, by_name[batch.scaled_by])
+            yield from _scale_tests(batch, by_name[batch.scaled_by], draws)
 
 
-def condition_tests(quantities: Sequence[Quantities], draws: Values) -> Iterator[Tests]:
+def condition_tests(
+    quantities: Sequence[Quantities], values: Values, draws: float
+) -> Iterator[Tests]:
     """Nor may a conditional score grow or shrink with a variable that it is conditioned on."""
     for batch in quantities:
-        paired = [name for name in batch.given if draws[name].shape[2:] in ((), batch.shape)]
+        paired = [name for name in batch.given if values[name].shape[2:] in ((), batch.shape)]
         for name in paired[:MOST_CONDITIONS]:
             # Ties, as of a discrete variable, would leave ranks that are far from normal.
-            if len(np.unique(by_element(draws[name])[0])) > batch.scores[0].size / 20:
-                yield from _scale_tests(batch, _ranked(name, draws[name]))
+            if len(np.unique(by_element(values[name])[0])) > batch.scores[0].size / 20:
+                yield from _scale_tests(batch, _ranked(name, values[name]), draws)
 
 
 def _ranked(name: str, values: Array) -> Quantities:
     series = by_element(values)
-    ranks = pd.DataFrame(series.reshape(len(series), -1).T).rank().to_numpy().T
-    scores = ndtri((ranks - 0.5) / ranks.shape[1]).reshape(series.shape)
     table = pd.DataFrame(index=[name] * len(series))
-    return Quantities(name, values.shape[2:], None, None, (), scores, table)
+    return Quantities(name, values.shape[2:], None, None, (), rank_scores(series), table)
 
 
-def _scale_tests(means: Quantities, variances: Quantities) -> Iterator[Tests]:
+def _scale_tests(means: Quantities, variances: Quantities, draws: float) -> Iterator[Tests]:
     places = np.arange(np.prod(variances.shape, dtype=int)).reshape(variances.shape)
     if means.one_scale:
         places = places[..., None]
@@ -75,7 +74,7 @@ def _scale_tests(means: Quantities, variances: Quantities) -> Iterator[Tests]:
         products = (
             (means.scores[own].astype(float) ** 2 - 1) * variances.scores[partner[own]] / np.sqrt(2)
         )
-        parts.append(_means(products))
+        parts.append(_means(products, draws))
         total += products.sum(0)
     mean, effective = map(np.concatenate, zip(*parts, strict=True))
     names = list(means.table.index)
@@ -91,25 +90,25 @@ def _scale_tests(means: Quantities, variances: Quantities) -> Iterator[Tests]:
         "dependence", names, mean, effective, lambda i: fault(names[i], others[i], mean[i])
     )
     if len(partner) > 1:
-        pooled, effective = _means(total[None] / np.sqrt(len(partner)))
+        pooled, effective = _means(total[None] / np.sqrt(len(partner)), draws)
         description = fault(means.name, variances.name, mean.mean())
         name = [f"{means.name} as a whole"]
         yield mean_tests("dependence", name, pooled, effective, lambda _: description, pooled=True)
 
 
-def correlation_tests(quantities: Sequence[Quantities]) -> Iterator[Tests]:
+def correlation_tests(quantities: Sequence[Quantities], draws: float) -> Iterator[Tests]:
     for pool in dict.fromkeys(batch.pool for batch in quantities if batch.pool):
         members = [batch for batch in quantities if batch.pool == pool]
         if sum(len(batch.scores) for batch in members) > 1:
-            yield _correlation_tests(members)
+            yield _correlation_tests(members, draws)
 
 
-def _correlation_tests(members: Sequence[Quantities]) -> Tests:
+def _correlation_tests(members: Sequence[Quantities], draws: float) -> Tests:
     """The most correlated pairs, at a level that counts every pair."""
     series = [scores for batch in members for scores in batch.scores]
     names = [name for batch in members for name in batch.table.index]
-    count, draws = len(series), series[0].size
-    stride = int(np.ceil(draws / max(SCREENING_WORK / count**2, LEAST_SCREENING_DRAWS)))
+    count = len(series)
+    stride = int(np.ceil(series[0].size / max(SCREENING_WORK / count**2, LEAST_SCREENING_DRAWS)))
     thinned = np.vstack(
         [batch.scores.reshape(len(batch.scores), -1)[:, ::stride] for batch in members],
         dtype="float32",
@@ -122,7 +121,7 @@ def _correlation_tests(members: Sequence[Quantities]) -> Tests:
         partner[rows], strength[rows] = products.argmax(1), products.max(1)
     suspects = 1 + np.argsort(-strength[1:])[:SUSPECT_PAIRS]
     mean, effective = _means(
-        np.array([series[i].astype(float) * series[partner[i]] for i in suspects])
+        np.array([series[i].astype(float) * series[partner[i]] for i in suspects]), draws
     )
 
     def fault(place: int) -> str:
@@ -153,7 +152,7 @@ def chain_tests(quantities: Sequence[Quantities]) -> Iterator[Tests]:
     if spare := room - len(chosen):
         chosen += later[:: max(-(-len(later) // spare), 1)]
     z = np.array([scores for _, scores in chosen], dtype=float)
-    mean, effective = _means((z[:, first] * z[:, second]).reshape(-1, 1, length))
+    mean, effective = _means((z[:, first] * z[:, second]).reshape(-1, 1, length), length)
     # The products of one pair of slow chains can look quicker than either chain is.
     slowest = np.repeat(ess(z) / chains, len(pairs))
     effective = np.minimum(effective, trusted(2 * slowest, length))

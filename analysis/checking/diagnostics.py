@@ -1,14 +1,60 @@
-"""ArviZ's effective sample size and R-hat for many series at once.
+"""Effective sample sizes and R-hat of series with shape (series, chain, draw).
 
-ArviZ loops in Python over parameters. These are the same estimators (Vehtari et al. 2021) compiled,
-and tests hold them equal to ArviZ's. Series have shape (series, chain, draw).
+What a result reports and decides on comes from ArviZ, which takes about a millisecond for each
+series. So a wide variable is first screened with the same estimators (Vehtari et al. 2021)
+compiled, and its worst elements go to ArviZ. The compiled ESS also serves the tests' own series.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
+from arviz_stats.base import array_stats
 from scipy.special import ndtri
 
 from conjugauge.models.core.arrays import Array
 from conjugauge.models.numerics.kernels import kernel
+
+MOST_UNSCREENED = 48
+WORST = 16
+VALUES_PER_BATCH = 2**18
+
+
+def batches_of(series: Array) -> Iterator[slice]:
+    step = max(VALUES_PER_BATCH // series[0].size, 1)
+    return (slice(start, start + step) for start in range(0, len(series), step))
+
+
+def convergence(series: Array) -> dict[str, Array]:
+    """R-hat and bulk ESS. One chain is compared with itself, half by half."""
+    rhat, bulk, chosen = np.empty(len(series)), np.empty(len(series)), np.arange(len(series))
+    if len(series) > MOST_UNSCREENED:
+        for batch in batches_of(series):
+            rhat[batch], bulk[batch] = rank_diagnostics(series[batch])
+        chosen = np.union1d(np.argsort(-rhat)[:WORST], np.argsort(bulk)[:WORST])
+    worst = series[chosen].astype(float)
+    with np.errstate(all="ignore"):
+        rhat[chosen] = array_stats.rhat(worst if worst.shape[1] > 1 else _split(worst))
+        bulk[chosen] = array_stats.ess(worst, method="bulk")
+    return {"r_hat": rhat, "ess_bulk": bulk}
+
+
+def reported_ess(series: Array) -> Array:
+    """As `ess`, with the least of them from ArviZ."""
+    found = ess(series)
+    chosen = np.argsort(found)[: WORST if len(series) > MOST_UNSCREENED else None]
+    found[chosen] = array_stats.ess(series[chosen], method="mean")
+    return found
+
+
+def rank_scores(series: Array) -> Array:
+    """The normal quantile of each draw's rank in its series. Ties share their mean rank."""
+    flat = np.ascontiguousarray(series, dtype=float).reshape(len(series), -1)
+    quantiles = _rank_quantiles(flat.shape[1])
+    return np.reshape([_rank_scores(own, own.argsort(), quantiles) for own in flat], series.shape)
+
+
+def _rank_quantiles(count: int) -> Array:
+    return ndtri((np.arange(2 * count - 1) / 2 + 1 - 3 / 8) / (count + 1 / 4))
 
 
 def ess(series: Array) -> Array:
@@ -17,11 +63,10 @@ def ess(series: Array) -> Array:
 
 
 def rank_diagnostics(series: Array) -> tuple[Array, Array]:
-    """As `az.rhat` and `az.ess(method="bulk")`. One chain is compared with itself, half by half."""
+    """As `az.rhat` and `az.ess(method="bulk")`."""
     halves = _split(series)
     flat = halves.reshape(len(halves), -1)
-    ranks = np.arange(2 * flat.shape[1] - 1) / 2 + 1
-    quantiles = ndtri((ranks - 3 / 8) / (flat.shape[1] + 1 / 4))
+    quantiles = _rank_quantiles(flat.shape[1])
     return _each_rank_diagnostic(flat, flat.argsort(1), quantiles, halves.shape[1])
 
 

@@ -27,11 +27,12 @@ def measure_discrete(series: Array, distribution: Any, shape: tuple[int, ...]) -
     }
 
 
-def unsettled(table: pd.DataFrame, draws: int, tolerance: float) -> Iterator[str]:
+def unsettled(table: pd.DataFrame, draws: float, tolerance: float) -> Iterator[str]:
     """Quantities whose rare values are off by more than the tolerance, though no test rejects."""
     if "value" not in table:
         return
     mass, share = table["value mass"], table["value share"]
-    surprising = (share - mass).abs() > 2.33 * np.sqrt(mass * (1 - mass) / draws)
+    variance = mass * (1 - mass) * (1 / draws + 1 / table["reference location"])
+    surprising = (share - mass).abs() > 2.33 * np.sqrt(variance)
     far = (table["sampled_sd"] / table["exact_sd"] - 1).abs() > tolerance
     yield from table.index[surprising & far & ~table["constant"]]

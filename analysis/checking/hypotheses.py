@@ -14,7 +14,8 @@ import pandas as pd
 from scipy.special import ndtr, rel_entr, stdtr, stdtrit
 
 from conjugauge.analysis.checking.diagnostics import ess
-from conjugauge.analysis.checking.quantities import BIN_SHARES, Quantities
+from conjugauge.analysis.checking.quantities import BIN_SHARES, BINS, Quantities
+from conjugauge.analysis.checking.wording import standardised, too_high, too_wide
 from conjugauge.models.core.arrays import Array
 
 SHARES = {
@@ -51,9 +52,18 @@ class Tests:
         return self.count or len(self.names)
 
 
-def trusted(effective: Any, draws: int) -> Array:
+def trusted(effective: Any, draws: float) -> Array:
     effective = np.minimum(np.asarray(effective), draws)
     return effective * np.interp(effective, *DISCOUNT)
+
+
+def worth(table: pd.DataFrame, kind: str, draws: float) -> Array:
+    """The effective size of a comparison, in which the errors of draws and reference add up."""
+    return _with_reference(trusted(table[f"ess_{kind}"], draws), table[f"reference {kind}"])
+
+
+def _with_reference(effective: Array, reference: Any) -> Array:
+    return 1 / (1 / effective + 1 / np.asarray(reference))
 
 
 def two_sided(deviate: Array, effective: Array) -> Array:
@@ -92,38 +102,19 @@ def levels(tests: Sequence[Tests]) -> list[float]:
     return [SHARES[t.kind] / total / halves[t.kind] / sizes[t.kind, t.pooled] for t in tests]
 
 
-def too_high(location: float) -> str:
-    return f"too {'high' if location > 0 else 'low'} by {abs(location):.2g} SD"
-
-
-def too_wide(spread: float) -> str:
-    amount = f"{100 * abs(spread - 1):.2g}%" if abs(spread - 1) < 0.99 else f"{spread:.2g} times"
-    return (
-        "without spread" if spread < 0.01 else f"{amount} too {'wide' if spread > 1 else 'narrow'}"
-    )
-
-
-def single_tests(table: pd.DataFrame, draws: int) -> Iterator[Tests]:
-    """Location, spread, shape and outliers of each quantity."""
+def single_tests(table: pd.DataFrame, draws: float) -> Iterator[Tests]:
+    """Location, spread, shape and outliers of each quantity. The faults are worded as scores."""
     names, column = list(table.index), {key: table[key].to_numpy() for key in table}
     location, spread = column["location"], column["spread"]
+    yield mean_tests(
+        "location",
+        names,
+        location,
+        worth(table, "location", draws),
+        lambda i: standardised(names[i], too_high(location[i])),
+    )
 
-    def beside(moment: str, i: int) -> str:
-        sampled, exact = column[f"sampled_{moment}"][i], column[f"exact_{moment}"][i]
-        # Under heavy tails the raw SD tells another story than the scores, and a noisier one.
-        at_odds = moment == "sd" and abs(sampled - exact * spread[i]) > abs(sampled - exact) / 2
-        if not np.isfinite(exact) or at_odds:
-            return ""
-        digits = 3 + int(np.clip(np.log10(abs(exact) / (abs(sampled - exact) + 1e-300) + 1), 0, 12))
-        return f" ({moment.replace('sd', 'SD')} {sampled:.{digits}g}, exact {exact:.{digits}g})"
-
-    def shifted(i: int) -> str:
-        saturated = " or more" if abs(location[i]) > 7 else ""
-        return f"{names[i]} is {too_high(location[i])}{saturated}{beside('mean', i)}"
-
-    yield mean_tests("location", names, location, trusted(column["ess_location"], draws), shifted)
-
-    effective = trusted(column["ess_spread"], draws)
+    effective = worth(table, "spread", draws)
     # Scatter about the draws' own mean falls short by that mean's variance.
     deviate = chi_square_deviate(spread**2 + 1 / np.maximum(column["ess_location"], 20), effective)
     yield Tests(
@@ -131,18 +122,23 @@ def single_tests(table: pd.DataFrame, draws: int) -> Iterator[Tests]:
         names,
         deviate,
         two_sided(deviate, effective),
-        lambda i: f"{names[i]} is {too_wide(spread[i])}{beside('sd', i)}",
+        lambda i: standardised(names[i], too_wide(spread[i])),
     )
 
     slowest = np.minimum(column["ess_location"], column["ess_spread"])
+    reference = np.minimum(column["reference location"], column["reference spread"])
     for region, exact in BIN_SHARES.items():
-        effective = SHAPE_DISCOUNT * trusted(np.minimum(column[f"ess {region}"], slowest), draws)
+        effective = trusted(np.minimum(column[f"ess {region}"], slowest), draws)
+        effective = SHAPE_DISCOUNT * _with_reference(effective, reference)
+        # Rounding moves up to half a step's worth of mass across each border.
+        slack = column["blur"] * np.exp(-np.square(BINS[region]) / 2).sum() / 5
+        nearest = np.clip(column[region], exact - slack, exact + slack)
         places = [f"in the {region}"] * len(names)
-        yield _share_tests("shape", names, places, column[region], exact + 0 * location, effective)
+        yield _share_tests("shape", names, places, column[region], nearest, effective)
 
     # Rounding moves up to 0.4 of a step's worth of mass. The rest has Massart's bound.
     distance = column["distance"]
-    effective = SHAPE_DISCOUNT * trusted(slowest, draws)
+    effective = SHAPE_DISCOUNT * _with_reference(trusted(slowest, draws), reference)
     deviate = 2 * np.sqrt(effective) * np.maximum(distance - 0.4 * column["blur"], 0)
     yield Tests(
         "shape",
@@ -168,13 +164,13 @@ def single_tests(table: pd.DataFrame, draws: int) -> Iterator[Tests]:
     )
 
 
-def value_tests(table: pd.DataFrame, draws: int) -> Iterator[Tests]:
+def value_tests(table: pd.DataFrame, draws: float) -> Iterator[Tests]:
     """How often a discrete quantity takes its middle value."""
     if "value" in table:
         table = table.dropna(subset="value")
         places = [f"at {value:g}" for value in table["value"]]
         share, mass = table["value share"].to_numpy(), table["value mass"].to_numpy()
-        effective = trusted(table["ess_location"], draws)
+        effective = worth(table, "location", draws)
         yield _share_tests("location", list(table.index), places, share, mass, effective)
 
 
@@ -197,7 +193,7 @@ def _share_tests(
     )
 
 
-def pooled_tests(quantities: Sequence[Quantities]) -> Iterator[Tests]:
+def pooled_tests(quantities: Sequence[Quantities], draws: float) -> Iterator[Tests]:
     """Location and spread over each independent pivot, and over all of a pool."""
     sums: dict[str, list[Any]] = {}
     for batch in quantities:
@@ -208,22 +204,28 @@ def pooled_tests(quantities: Sequence[Quantities]) -> Iterator[Tests]:
             len(scores),
             scores.sum(0, dtype=float),
             np.einsum("icd,icd->cd", scores, scores, dtype=float),
+            (batch.table["spread"] ** 2).sum(),
         ]
         sums[f"{batch.name} as a whole"] = own
         if sum(other.pool == batch.pool for other in quantities) > 1:
             name = "the posterior as a whole" if batch.pool == "joint" else f"{batch.pool} together"
-            sums[name] = [a + b for a, b in zip(sums.get(name, [0, 0, 0]), own, strict=True)]
+            sums[name] = [a + b for a, b in zip(sums.get(name, [0, 0, 0, 0]), own, strict=True)]
     sums = {name: own for name, own in sums.items() if own[0] > 1}
     if not sums:
         return
-    names, (count, total, squares) = list(sums), map(np.array, zip(*sums.values(), strict=True))
-    draws, location = total[0].size, total.mean((1, 2)) / count
+    names, (count, total, squares, variances) = (
+        list(sums),
+        map(np.array, zip(*sums.values(), strict=True)),
+    )
+    location = total.mean((1, 2)) / count
     yield mean_tests(
         "location",
         names,
         location * np.sqrt(count),
         trusted(ess(total), draws),
-        lambda i: f"{names[i]} is {too_high(location[i])}, over {count[i]:,} quantities",
+        lambda i: (
+            f"{names[i]} is {too_high(location[i])}, on average over {count[i]:,} standard scores"
+        ),
         pooled=True,
     )
     ratio, effective = squares.mean((1, 2)) / count, trusted(ess(squares), draws)
@@ -234,8 +236,25 @@ def pooled_tests(quantities: Sequence[Quantities]) -> Iterator[Tests]:
         deviate,
         two_sided(deviate, effective),
         lambda i: (
-            f"{names[i]} is {too_wide(np.sqrt(ratio[i]))} about the exact centre, over "
-            f"{count[i]:,} quantities"
+            f"{names[i]} is {too_wide(np.sqrt(ratio[i]))} about the reference's centre, on "
+            f"average over {count[i]:,} standard scores"
+        ),
+        pooled=True,
+    )
+
+    # The variances of independent scores add up. A slight noise that all share would break that.
+    scatter = (total - total.mean((1, 2), keepdims=True)) ** 2
+    relative = (scatter.mean((1, 2)) + 1e-6) / (variances + 1e-6)
+    effective = trusted(ess(scatter), draws)
+    deviate = chi_square_deviate(relative + 1 / np.maximum(ess(total), 20), effective)
+    yield Tests(
+        "dependence",
+        names,
+        deviate,
+        two_sided(deviate, effective),
+        lambda i: (
+            f"{names[i]} should be {count[i]:,} independent quantities, but the average of their "
+            f"standard scores is {too_wide(np.sqrt(relative[i]))}"
         ),
         pooled=True,
     )

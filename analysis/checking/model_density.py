@@ -6,14 +6,18 @@ from typing import Any
 
 import numpy as np
 
+from conjugauge.analysis.checking.judge import disagreeing, with_deterministics
 from conjugauge.analysis.checking.result import Finding, Result
 from conjugauge.analysis.draws.alignment import aligned
-from conjugauge.models.core.arrays import Array, Values
-from conjugauge.models.core.axes import Axes, Axis
+from conjugauge.models.core.arrays import Array, Values, per_draw
 from conjugauge.models.core.closed_form import ClosedForm
 from conjugauge.models.core.errors import InputError, listed
+from conjugauge.models.core.validation import is_pymc_model
 
 POINTS = 6
+# A wall or a transform may cut off only a corner of the posterior.
+SUPPORT_POINTS = 1000
+MOST_SUPPORT_VALUES = 2_000_000
 
 
 @dataclass(frozen=True)
@@ -22,62 +26,27 @@ class DensityGap:
     rounding: float
     """The gap that rounding alone could give. It grows with the counts."""
 
+    cut_off: str | None = None
+    """What rules out part of the posterior, if anything does."""
+
     @property
     def matches(self) -> bool:
-        return self.size <= self.rounding
+        return self.size <= self.rounding and self.cut_off is None
 
 
 def compare_own_density(posterior: ClosedForm) -> DensityGap:
     """The models that `sample` runs, at points of their own coordinates, Jacobian included."""
     from conjugauge.analysis.sampling.blocks import Plan
+    from conjugauge.analysis.sampling.samplers import double_precision
 
     plan, rng = Plan.of(posterior), np.random.default_rng(0)
-    points = [block.random_points(rng, POINTS) for block in plan.blocks]
+    with double_precision():
+        points = [block.random_points(rng, POINTS) for block in plan.blocks]
+        pairs = zip(plan.blocks, points, strict=True)
+        model = np.sum([block.log_density(own) for block, own in pairs], axis=0)
     free = plan.gather(iter(points))
     jacobian = sum(plan.log_jacobians(free))
-    pairs = zip(plan.blocks, points, strict=True)
-    model = np.sum([block.log_density(own) for block, own in pairs], axis=0)
     return _gap(model - jacobian, posterior, plan.constrain(free))
-
-
-def compare_user_density(model: Any, posterior: Any, names: Mapping[str, str]) -> DensityGap:
-    """A user's model, on the scale of its variables, at exact draws."""
-    if not isinstance(posterior, ClosedForm):
-        raise InputError("model= needs a posterior to compare with, since it takes a joint density")
-    wanted = {names.get(name, name): name for name in posterior.variables}
-    free = [variable.name for variable in model.free_RVs]
-    if set(free) != set(wanted):
-        raise InputError(
-            f"to compare densities, the model's free variables must be {listed(wanted)}; they are "
-            f"{listed(free)}. Map other names with names=, or leave out model="
-        )
-    log_density = _untransformed(model).compile_logp(mode="FAST_COMPILE")
-    values = posterior.random(np.random.default_rng(0), POINTS)
-    theirs = {name: _model_axes(model, own) for own, name in wanted.items()}
-    ordered = aligned(posterior.dataset({k: x[None] for k, x in values.items()}), theirs, {})
-    points = ({own: ordered[name][0, i] for own, name in wanted.items()} for i in range(POINTS))
-    return _gap(np.array([log_density(point) for point in points]), posterior, values)
-
-
-def _untransformed(model: Any) -> Any:
-    from pymc.model.transform.conditioning import remove_value_transforms
-
-    # PyMC refuses to copy a model that has initial values, which a density does not need.
-    starts = model.rvs_to_initial_values
-    model.rvs_to_initial_values = dict.fromkeys(starts)
-    try:
-        return remove_value_transforms(model)
-    finally:
-        model.rvs_to_initial_values = starts
-
-
-def _model_axes(model: Any, name: str) -> Axes:
-    shape = model[name].shape.eval(mode="FAST_COMPILE")
-    dims = model.named_vars_to_dims.get(name) or [None] * len(shape)
-    return tuple(
-        Axis(dim or f"{name}_dim_{number}", model.coords.get(dim) or range(length))
-        for number, (dim, length) in enumerate(zip(dims, shape, strict=True))
-    )
 
 
 def _gap(model: Array, posterior: ClosedForm, values: Values) -> DensityGap:
@@ -95,25 +64,67 @@ def _gap(model: Array, posterior: ClosedForm, values: Values) -> DensityGap:
     return DensityGap(float(gap), float(1e-6 + 1e-9 * size + 1e-13 * counts + 100 * noise))
 
 
+class SampledModel:
+    """The user's PyMC model that draws came from, beside a posterior that was derived apart."""
+
+    def __init__(self, model: Any, reference: Any, names: Mapping[str, str]) -> None:
+        from conjugauge.analysis.references.model import ModelGraphs
+
+        if not is_pymc_model(model):
+            raise InputError(f"model= takes a PyMC model; got {type(model).__name__}")
+        self.graphs, self.gap = ModelGraphs(model), None
+        # Marginals alone have no joint density to compare with.
+        if isinstance(reference, ClosedForm):
+            self.gap = self._compare(reference, names)
+
+    def _compare(self, posterior: ClosedForm, names: Mapping[str, str]) -> DensityGap:
+        from conjugauge.analysis.references.terms import ModelDensity
+
+        wanted = {names.get(name, name): name for name in posterior.variables}
+        if set(self.graphs.variables) != set(wanted):
+            raise InputError(
+                f"to compare densities, the model's free variables must be {listed(wanted)}; they "
+                f"are {listed(self.graphs.variables)}. Map other names with names=, or leave out "
+                f"model="
+            )
+        count = int(np.clip(MOST_SUPPORT_VALUES // posterior.size, POINTS, SUPPORT_POINTS))
+        values = posterior.random(np.random.default_rng(0), count)
+        dataset = posterior.dataset({name: x[None] for name, x in values.items()})
+        theirs = {k: x[0] for k, x in aligned(dataset, self.graphs.variables, wanted).items()}
+        density = ModelDensity(self.graphs)(theirs)
+        gap = _gap(density[:POINTS], posterior, {name: x[:POINTS] for name, x in values.items()})
+
+        with np.errstate(all="ignore"):
+            usable = np.isfinite(posterior.log_density(values))
+        free = self.graphs.unconstrained(theirs)
+        ruled_out = {
+            f"the transform of {name}": np.isnan(per_draw(abs(x))) for name, x in free.items()
+        }
+        for cause, out in (ruled_out | {"the model's density": np.isneginf(density)}).items():
+            if (out & usable).sum() > 1:
+                share = np.mean(out & usable)
+                return replace(gap, cut_off=f"{cause} rules out {share:.1%} of the exact posterior")
+        return gap
+
+    def blame(self, result: Result) -> Result:
+        sampled = result.trace["posterior"].to_dataset()
+        if not result.table.empty and set(self.graphs.variables) <= set(sampled):
+            values = aligned(sampled, self.graphs.variables, {})
+            result = with_deterministics(result, self.graphs, values, {})
+            result = disagreeing(result, result.findings) if result.findings else result
+        return result if self.gap is None else with_density(result, self.gap)
+
+
 def with_density(result: Result, gap: DensityGap) -> Result:
     """Lay a fault to the model or the sampler. A wrong density always disagrees."""
     result = replace(result, density_gap=gap.size)
     if not gap.matches:
-        description = (
-            f"the model's log density departs from the exact one by {gap.size:.3g}, so the "
-            "model or "
-            "the formula is at fault, not the sampler"
+        cause = (
+            gap.cut_off or f"the model's log density departs from the exact one by {gap.size:.3g}"
         )
+        description = f"{cause}, so the model or the formula is at fault, not the sampler"
         findings = [Finding("the model", "density", description, 0.0), *result.findings]
-        reason = f"T{description[1:]}."
-        return replace(
-            result,
-            verdict="disagrees",
-            reason=reason,
-            fault="model",
-            findings=findings,
-            draws_needed=None,
-        )
+        return replace(disagreeing(result, findings), fault="model")
     if result.verdict == "disagrees":
         reason = f"{result.reason} The model's density is right, so the sampler is at fault."
         return replace(result, reason=reason, fault="sampler")

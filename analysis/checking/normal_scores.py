@@ -1,69 +1,20 @@
 """Send draws through their exact distribution function to standard normal scores."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from scipy.special import expit, ndtri
 
+from conjugauge.analysis.checking.rounding import Precision
 from conjugauge.models.core.arrays import Array
 from conjugauge.models.numerics.kernels import kernel
 
 # Past this, a distribution function rounds to 1.
 LARGEST_SCORE = 8.0
-# Values within this many rounding steps of an edge of the support count as one value.
-EDGE_STEPS = 30
 GRID_INTERVALS = 64
 # This bounds the error of an interpolated score by 2e-4, which only the far tails come near.
 MAX_FOURTH_DIFFERENCE = 8e-3
-
-
-@dataclass(frozen=True)
-class Precision:
-    """How finely draws were stored."""
-
-    relative: float = 2.0**-53
-    digits: int | None = None
-    tiny: float = 1e-100
-    absolute: float = 0.0
-    """The step of a fixed number of decimals."""
-
-    @classmethod
-    def of(cls, values: Array) -> "Precision":
-        sample = values[:, :: max(values.shape[1] // 16, 1)].ravel()
-        sample = sample[:: max(len(sample) // 512, 1)].astype(float)
-        if (sample == sample.round()).all():
-            # Of draws that pile up at 1, only a few may show their digits.
-            sample = np.r_[sample, values[values != values.round()][:512]]
-        sample = sample[(abs(sample) > 1e-30) & (abs(sample) < 1e30)]
-        # Whole numbers are exact, unless all of them are one number, as rounding can leave them.
-        whole = ((sample % 1 == 0) & (abs(sample) < 1e5)).all()
-        if whole and (values.dtype.kind != "f" or values.min() < values.max()):
-            return cls(relative=0)
-        fixed = (places for places in range(6, 13) if (sample.round(places) == sample).all())
-        absolute = 10.0 ** -next(fixed, np.inf)
-        for digits in range(6, 13):
-            rounded = cls(10.0 ** (1 - digits), digits)
-            steps = sample / rounded.step(sample)
-            if (abs(steps - steps.round()) < min(1e-3, 10.0 ** (digits - 14))).all():
-                return replace(rounded, absolute=absolute)
-        return cls(2.0**-24, tiny=1e-36) if (sample.astype("float32") == sample).all() else cls()
-
-    def step(self, values: Any) -> Array:
-        """The gap to the next stored value towards 0."""
-        if self.digits is None:
-            return abs(values) * self.relative
-        with np.errstate(divide="ignore"):
-            significant = 10.0 ** (np.ceil(np.log10(abs(values))) - self.digits)
-        return np.maximum(significant, self.absolute)
-
-    def edge(self, bound: Any, inwards: int) -> Array:
-        """Where the zone ends in which draws cannot be told from a bound of the support."""
-        finite = np.where(np.isfinite(bound), bound, 0)
-        width = np.maximum(
-            EDGE_STEPS * np.maximum(self.step(finite), abs(finite) * 2e-16), self.tiny
-        )
-        return np.where(np.isfinite(bound), finite + inwards * width, -inwards / self.tiny)
 
 
 @dataclass(frozen=True)
@@ -83,7 +34,7 @@ def normal_scores(
         centre, sd = _normal_parameters(*distribution.args, **distribution.kwds)
         scores = np.clip((values - centre) / sd, -LARGEST_SCORE, LARGEST_SCORE)
         return Scored(scores, np.zeros(values.shape, bool))
-    if is_discrete(distribution, values):
+    if is_discrete(distribution):
         mass = distribution.pmf(values)
         level = distribution.cdf(values) - mass * rng.random(values.shape)
         return Scored(_score(level), mass == 0, mass)
@@ -103,11 +54,8 @@ def normal_scores(
     return Scored(_score(level), outside, mass)
 
 
-def is_discrete(distribution: Any, values: Array) -> bool:
-    """scipy's newer distributions all have both a pdf and a pmf."""
-    return hasattr(distribution, "pmf") and (
-        not hasattr(distribution, "pdf") or bool(distribution.pmf(values[:1]).any())
-    )
+def is_discrete(distribution: Any) -> bool:
+    return hasattr(distribution, "pmf")
 
 
 def _normal_parameters(loc: Any = 0, scale: Any = 1) -> tuple[Any, Any]:

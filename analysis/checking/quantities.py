@@ -9,9 +9,11 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr
 
-from conjugauge.analysis.checking.diagnostics import ess, rank_diagnostics
+from conjugauge.analysis.checking.diagnostics import batches_of, ess, reported_ess
 from conjugauge.analysis.checking.discrete import measure_discrete
-from conjugauge.analysis.checking.normal_scores import Precision, is_discrete, normal_scores
+from conjugauge.analysis.checking.health import chain_health
+from conjugauge.analysis.checking.normal_scores import is_discrete, normal_scores
+from conjugauge.analysis.checking.rounding import Precision
 from conjugauge.models.core.arrays import Array, Values
 from conjugauge.models.core.axes import quantity_names
 from conjugauge.models.core.reference import OutsideSupport, Pivot, Reference
@@ -20,7 +22,6 @@ BINS = {"lower tail": (-np.inf, -1.96), "upper tail": (1.96, np.inf), "middle": 
 BIN_SHARES = {name: float(ndtr(high) - ndtr(low)) for name, (low, high) in BINS.items()}
 # The distribution function of the scores is compared with the normal's at these points.
 GRID = np.linspace(-2.5, 2.5, 41)
-VALUES_PER_BATCH = 2**18
 VALUES_PER_PART = 2**22
 LEAST_DRAWS_PER_PART = 250
 BLUR_DRAWS = 16
@@ -41,7 +42,8 @@ class Quantities:
     """Shape (element, chain, draw). Three digits are plenty, and save much memory."""
     table: pd.DataFrame
     one_scale: bool = False
-    discrete_distribution: Any = None
+    distribution: Any = None
+    """Of the first draws, which is that of all unless it is conditional."""
     discrete_values: list[Array] = field(default_factory=list)
 
 
@@ -66,11 +68,11 @@ def measure(reference: Reference, draws: Values, rng: np.random.Generator) -> li
         for quantities, blur in zip(found, blurs, strict=True):
             table = quantities.table
             lumped = table.pop("lumped")
-            undefined = table.pop("undefined") > most_undefined
+            undefined = table.pop("undefined") > np.where(table["auxiliary"], 0.002, most_undefined)
             table["blurred"] = (blur > MAX_BLUR) | ((lumped > 0.5) & coarse) | undefined
             table["blur"] = blur
             table["sampled_sd"] = np.sqrt(table.pop("scatter") / (chains * length))
-            raw = _marginal_draws(quantities, draws) if table["marginal"].iloc[0] else None
+            raw = marginal_draws(quantities, draws)
             table = table.assign(**_summaries(quantities.scores, raw))
             quantities.table = _without_random_noise(quantities, table, lumped > 0)
     return found
@@ -89,22 +91,14 @@ def _precision(pivot: Pivot, precisions: Mapping[str, Precision]) -> Precision:
 
 def _without_random_noise(quantities: Quantities, table: pd.DataFrame, lumped: Any) -> pd.DataFrame:
     """Random scores look independent even where the draws are not, so the draws cap each ESS."""
-    most = np.where(lumped, table["ess_bulk"], np.inf)
-    if quantities.discrete_distribution is not None:
+    most, usable = np.where(lumped, table["ess_bulk"], np.inf), table["ess_bulk"]
+    if quantities.discrete_values:
         values = np.concatenate(quantities.discrete_values).T.reshape(quantities.scores.shape)
-        found = measure_discrete(values, quantities.discrete_distribution, quantities.shape)
-        most = np.minimum(found.pop("most ess"), table["ess_bulk"])
-        table = table.assign(**found, ess_bulk=most)
+        found = measure_discrete(values, quantities.distribution, quantities.shape)
+        most = usable = np.minimum(found.pop("most ess"), usable)
+        table = table.assign(**found)
     capped = {name: np.minimum(table[name], most) for name in ("ess_location", "ess_spread")}
-    return table.assign(**capped)
-
-
-def convergence(series: Array) -> dict[str, Array]:
-    """R-hat and bulk ESS of (series, chain, draw)."""
-    parts = [rank_diagnostics(series[batch]) for batch in _batches(series)]
-    return dict(
-        zip(("r_hat", "ess_bulk"), map(np.concatenate, zip(*parts, strict=True)), strict=True)
-    )
+    return table.assign(**capped, usable_ess=usable)
 
 
 def by_element(values: Array) -> Array:
@@ -122,14 +116,14 @@ def _parts(length: int, draws: Values) -> list[slice]:
     return [slice(*ends) for ends in pairwise(length * i // count for i in range(count + 1))]
 
 
-def _batches(series: Array) -> Iterator[slice]:
-    step = max(VALUES_PER_BATCH // series[0].size, 1)
-    return (slice(start, start + step) for start in range(0, len(series), step))
-
-
 def _empty(pivot: Pivot, chains: int, length: int) -> Quantities:
     shape = pivot.values.shape[1:]
     columns: dict[str, Any] = {"variable": pivot.name, "marginal": pivot.marginal}
+    columns["auxiliary"] = pivot.auxiliary
+    # How many independent draws the reference itself is worth. A closed form has no error.
+    for kind in ("location", "spread"):
+        worth = getattr(pivot.distribution, "effective", {}).get(kind, np.inf)
+        columns[f"reference {kind}"] = np.broadcast_to(worth, shape).ravel()
     for column, method in (("exact_mean", "mean"), ("exact_sd", "std")):
         known = pivot.marginal and hasattr(pivot.distribution, method)
         moment = getattr(pivot.distribution, method)() if known else np.nan
@@ -140,7 +134,15 @@ def _empty(pivot: Pivot, chains: int, length: int) -> Quantities:
     )
     scores = np.empty((len(table), chains, length), "float16")
     return Quantities(
-        pivot.name, shape, pivot.pool, pivot.scaled_by, pivot.given, scores, table, pivot.one_scale
+        pivot.name,
+        shape,
+        pivot.pool,
+        pivot.scaled_by,
+        pivot.given,
+        scores,
+        table,
+        pivot.one_scale,
+        pivot.distribution,
     )
 
 
@@ -175,8 +177,7 @@ def _add(
         table["first_mass"] = mass[0]
         if hasattr(pivot.distribution, "pdf"):
             table["lumped"] += (mass > 0.25).mean(0) * share
-    if is_discrete(pivot.distribution, pivot.values):
-        quantities.discrete_distribution = pivot.distribution
+    if is_discrete(pivot.distribution):
         quantities.discrete_values.append(values)
     mean = values.mean(0)
     shift = mean - table["sampled_mean"].to_numpy()
@@ -190,14 +191,11 @@ def _blurs(
     """How far each score moves when every stored number moves by one rounding step."""
     few = {name: _numeric(values[0, -BLUR_DRAWS:]) for name, values in draws.items()}
     rng = np.random.default_rng(0)
-    moved = {
-        name: values + precisions[name].step(values) * rng.choice([-1, 1], values.shape)
-        if precisions[name].relative
-        else values
-        for name, values in few.items()
-    }
+    moved = {name: precisions[name].nudged(values, rng) for name, values in few.items()}
 
     def scores(pivot: Pivot) -> Array:
+        if is_discrete(pivot.distribution):
+            return np.zeros(pivot.values.shape)
         precision = _precision(pivot, precisions)
         return normal_scores(
             pivot.values, pivot.distribution, precision, np.random.default_rng(0)
@@ -212,27 +210,29 @@ def _blurs(
         yield np.sqrt(np.mean(np.nan_to_num(first - second) ** 2, axis=0)).ravel()
 
 
-def _marginal_draws(quantities: Quantities, draws: Values) -> Array | None:
+def marginal_draws(quantities: Quantities, draws: Values) -> Array | None:
+    """As (element, chain, draw), if the pivot is a variable itself."""
     values = draws.get(quantities.name)
-    return None if values is None or values.shape[2:] != quantities.shape else by_element(values)
+    if values is None or values.shape[2:] != quantities.shape:
+        return None
+    return by_element(values) if quantities.table["marginal"].iloc[0] else None
 
 
 def _summaries(scores: Array, raw: Array | None) -> dict[str, Array]:
     parts = []
-    for batch in _batches(scores):
+    for batch in batches_of(scores):
         z = scores[batch].astype(float)
         mean = z.mean((1, 2))
         squares = (z - mean[:, None, None]) ** 2
         part = {"location": mean, "spread": np.sqrt(squares.mean((1, 2)))}
-        part |= {"ess_location": ess(z), "ess_spread": ess(squares), "largest": abs(z).max((1, 2))}
+        part |= {"ess_location": reported_ess(z), "ess_spread": reported_ess(squares)}
         for name, (low, high) in BINS.items():
             inside = (z > low) & (z < high)
             part |= {name: inside.mean((1, 2)), f"ess {name}": ess(inside)}
-        part["distance"] = _distance(z.reshape(len(z), -1))
-        judged = z if raw is None else np.ascontiguousarray(raw[batch], dtype=float)
-        part["constant"] = (judged == judged[:, :1, :1]).all((1, 2))
-        parts.append(part | convergence(judged))
-    return {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
+        part |= {"distance": _distance(z.reshape(len(z), -1)), "largest": abs(z).max((1, 2))}
+        parts.append(part)
+    summaries = {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
+    return summaries | chain_health(scores if raw is None else raw)
 
 
 def _distance(z: Array) -> Array:

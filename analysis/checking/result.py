@@ -58,6 +58,8 @@ class Result:
     unchecked: Mapping[str, str] = field(default_factory=dict)
     names: Mapping[str, str] = field(default_factory=dict)
     """What the draws call each variable, where that differs."""
+    warnings: Sequence[str] = ()
+    """What is wrong with the chains themselves, where the reason is about something else."""
     caveat: str | None = None
     sampler: str | None = None
     seed: int | None = None
@@ -91,6 +93,7 @@ class Result:
                 f"{self.smallest_location_error:.2f} SD in location, "
                 f"{self.smallest_spread_error:.0%} in spread."
             )
+        notes += self.warnings
         if self.divergences:
             notes.append(f"{self.divergences:,} of the draws diverged.")
         by_reason: dict[str, list[str]] = {}

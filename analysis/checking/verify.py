@@ -4,10 +4,12 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from conjugauge.analysis.checking.check import about_own_model, judge, nothing_to_check
+from conjugauge.analysis.checking.attempts import Attempt, until_decided
+from conjugauge.analysis.checking.check import about_own_model
+from conjugauge.analysis.checking.judge import judge
 from conjugauge.analysis.checking.model_density import (
+    SampledModel,
     compare_own_density,
-    compare_user_density,
     with_density,
 )
 from conjugauge.analysis.checking.result import Result
@@ -16,10 +18,9 @@ from conjugauge.analysis.references.find import as_reference
 from conjugauge.analysis.sampling.sample import chosen_seed, sample
 from conjugauge.analysis.sampling.samplers import Sampler, sampler_name
 from conjugauge.models.core.closed_form import MAX_DRAWN_VALUES, ClosedForm, posterior_of
+from conjugauge.models.core.errors import InputError
 from conjugauge.models.core.validation import is_pymc_model, require_counts
 
-# Each attempt spends this share of the false-alarm level that is left. Most runs need only one.
-SPENT_PER_ATTEMPT = 0.75
 CAREFUL_TARGET_ACCEPT = (0.95, 0.99)
 
 
@@ -36,6 +37,8 @@ def verify(
     spread_tolerance: float = 0.25,
     model: Any = None,
     names: Mapping[str, str] | None = None,
+    tune: int | None = None,
+    target_accept: float | None = None,
     progress: bool = True,
 ) -> Result:
     """Sample a posterior or a PyMC model, and check the draws against the exact answer.
@@ -46,50 +49,38 @@ def verify(
     """
     standards, name = Standards(alpha, location_tolerance, spread_tolerance), sampler_name(sampler)
     require_counts(chains=chains, draws=draws, max_draws=max_draws)
-    posterior, names, draws = posterior_of(posterior), names or {}, min(draws, max_draws)
-    seed = chosen_seed(seed)
-    reference, gap = as_reference(posterior, None, False, names), None
+    posterior, names, seed = posterior_of(posterior), names or {}, chosen_seed(seed)
+    if isinstance(posterior, Mapping) and model is None:
+        raise InputError("distributions have nothing to sample; give the PyMC model as model=")
+    # Distributions by variable take their shapes from the draws.
+    reference = (
+        posterior if isinstance(posterior, Mapping) else as_reference(posterior, None, False, names)
+    )
+    sampled, gap = None if model is None else SampledModel(model, reference, names), None
     if isinstance(posterior, ClosedForm):
-        posterior.require_sampling_room(chains, draws)
+        posterior.require_sampling_room(chains, min(draws, max_draws))
         max_draws = min(max_draws, MAX_DRAWN_VALUES // (posterior.size * chains))
         gap = compare_own_density(posterior) if model is None else None
-    if model is not None:
-        gap = compare_user_density(model, posterior, names)
 
-    if not reference.variables:
-        return replace(
-            about_own_model(nothing_to_check(reference, standards)), sampler=name, looks=0
-        )
-
-    careful = list(CAREFUL_TARGET_ACCEPT) if sampler in ("nutpie", "pymc", "numpyro") else []
-    target_accept, attempt = None, 0
-    while True:
+    def run(attempt: Attempt) -> Result:
         trace = sample(
             posterior if model is None else model,
             sampler,
             chains=chains,
-            draws=draws,
-            seed=seed + attempt * 2**31 // 64,
-            target_accept=target_accept,
+            draws=attempt.draws,
+            seed=seed + attempt.number * 2**31 // 64,
+            tune=tune,
+            target_accept=attempt.target_accept,
             progress=progress,
         )
-        level = alpha * SPENT_PER_ATTEMPT * (1 - SPENT_PER_ATTEMPT) ** attempt
-        result, attempt = (
-            judge(trace, reference, replace(standards, alpha=level), names),
-            attempt + 1,
-        )
-        if result.verdict != "inconclusive" or (gap is not None and not gap.matches):
-            break
-        if result.divergences and careful and not result.table.empty:
-            target_accept = careful.pop(0)
-        elif result.draws_needed is None or draws >= max_draws:
-            break
-        # A sampler that thins returns fewer draws than it was asked for.
-        growth = max((result.draws_needed or 0) / result.draws, 1)
-        draws = min(round(growth * draws), 8 * draws, max_draws)
-        del trace, result
+        own = as_reference(reference, trace["posterior"].to_dataset(), False, names)
+        result = judge(trace, own, replace(standards, alpha=attempt.alpha), names)
+        if sampled is not None:
+            return sampled.blame(result)
+        return result if gap is None else with_density(result, gap)
 
-    result = replace(result, alpha=alpha, sampler=name, seed=seed, looks=attempt)
-    if gap is not None:
-        return with_density(result, gap)
+    careful = CAREFUL_TARGET_ACCEPT if sampler in ("nutpie", "pymc", "numpyro") else ()
+    rates = [target_accept, *(rate for rate in careful if rate > (target_accept or 0))]
+    result = until_decided(run, draws=draws, max_draws=max_draws, alpha=alpha, accept_rates=rates)
+    result = replace(result, sampler=name, seed=seed)
     return about_own_model(result) if is_pymc_model(posterior) else result

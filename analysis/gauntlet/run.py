@@ -13,9 +13,9 @@ import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
+from conjugauge.analysis.checking.attempts import Attempt, until_decided
 from conjugauge.analysis.checking.check import check
 from conjugauge.analysis.checking.result import Result
-from conjugauge.analysis.checking.verify import SPENT_PER_ATTEMPT
 from conjugauge.analysis.draws.trace import as_trace
 from conjugauge.analysis.gauntlet.own_sampler import current_folder_on_path, imported
 from conjugauge.analysis.gauntlet.scoreboard import Row, Scoreboard
@@ -99,29 +99,42 @@ def _resolved(sampler: Sampler) -> tuple[str, Sampler]:
     return sampler_name(sampler), sampler
 
 
+class _SamplerFailed(Exception):
+    """The message is the reason of the target's row."""
+
+
 def _run_target(name: str, rules: Rules) -> Row:
-    challenge, draws, attempt = SUITE[name], int(rules.draws), 0
-    model, exact = challenge.build()
-    while True:
+    model, exact = SUITE[name].build()
+    row = Row(name, SUITE[name].description, "error", "", 0, 0, 0.0)
+
+    def run(attempt: Attempt) -> Result:
+        nonlocal row
         # Keyed by the target, so that running it alone gives the same draws.
-        stream = np.random.SeedSequence(rules.seed, spawn_key=(list(SUITE).index(name), attempt))
-        seed = int(stream.generate_state(1)[0]) // 2
-        level = rules.alpha * SPENT_PER_ATTEMPT * (1 - SPENT_PER_ATTEMPT) ** attempt
-        attempt += 1
-        row = Row(name, challenge.description, "error", "", draws, attempt, 0.0)
+        key = (list(SUITE).index(name), attempt.number)
+        seed = int(np.random.SeedSequence(rules.seed, spawn_key=key).generate_state(1)[0]) // 2
         start = perf_counter()
         try:
-            returned = _call(rules, model, draws, seed)
+            returned = _call(rules, model, attempt.draws, seed)
         except (Exception, SystemExit) as error:
-            return replace(row, reason=_raised(error), seconds=perf_counter() - start)
-        row = replace(row, seconds=perf_counter() - start)
+            raise _SamplerFailed(_raised(error)) from None
+        finally:
+            row = replace(
+                row, draws=attempt.draws, looks=attempt.number + 1, seconds=perf_counter() - start
+            )
         try:
-            result = check(as_trace(returned), exact, alpha=level, independent=True)
+            return check(as_trace(returned), exact, alpha=attempt.alpha, independent=True)
         except Exception as error:
-            return replace(row, reason=f"The sampler's output cannot be checked: {_brief(error)}")
-        if result.draws_needed is None or draws >= rules.max_draws:
-            return _scored(row, result)
-        draws = int(min(max(result.draws_needed, 2 * draws), 8 * draws, rules.max_draws))
+            raise _SamplerFailed(
+                f"The sampler's output cannot be checked: {_brief(error)}"
+            ) from None
+
+    try:
+        result = until_decided(
+            run, draws=int(rules.draws), max_draws=int(rules.max_draws), alpha=rules.alpha
+        )
+    except _SamplerFailed as failure:
+        return replace(row, reason=str(failure))
+    return _scored(row, result)
 
 
 def _call(rules: Rules, model: Any, draws: int, seed: int) -> Any:

@@ -5,8 +5,7 @@ from typing import Any
 
 import xarray as xr
 
-from conjugauge.analysis.draws.alignment import variable
-from conjugauge.analysis.references.marginals import Marginals, marginal_axes
+from conjugauge.analysis.references.marginals import Marginals
 from conjugauge.models.core.closed_form import ClosedForm, posterior_of
 from conjugauge.models.core.errors import InputError
 from conjugauge.models.core.reference import Reference
@@ -22,11 +21,7 @@ def as_reference(
 
         return recognise(exact)
     if isinstance(exact, Mapping) and exact and dataset is not None:
-        axes = {
-            name: marginal_axes(name, distribution, variable(dataset, name, names))
-            for name, distribution in exact.items()
-        }
-        return Marginals(dict(exact), axes, independent)
+        return Marginals.of(exact, dataset, independent, names)
     if isinstance(exact, ClosedForm) or (hasattr(exact, "pivots") and hasattr(exact, "scope")):
         return exact
     raise InputError(

@@ -20,6 +20,9 @@ from scipy.linalg import solve_triangular
 
 from conjugauge.models.core.arrays import Array
 
+type Point = dict[str, Array]
+"""Values of the free variables, each with a leading batch axis (of length 1 if shared)."""
+
 NOISE = 2.0**-47
 """Relative noise for one step: 64 times the largest error of one rounding."""
 CHUNK_ELEMENTS = 2**17
@@ -81,7 +84,7 @@ class NumpyGraph:
         self.last_use = {variable: node for node in self.nodes for variable in node.inputs}
         for output in self.outputs:
             self.last_use.pop(output, None)
-        self.widest = 0
+        self.widest = 0 if self.nodes else 1
 
     def chunks(self, rows: int) -> Iterator[slice]:
         """Batches small enough to stay in cache, once a first run has shown the sizes."""
@@ -90,6 +93,14 @@ class NumpyGraph:
             stop = min(rows, start + (CHUNK_ELEMENTS // self.widest + 1 if self.widest else 2))
             yield slice(start, stop)
             start = stop
+
+    def on_rows(self, values: Point) -> list[Array]:
+        """Each output for every row of `values`, a chunk at a time."""
+        parts: list[list[Array]] = [[] for _ in self.outputs]
+        for rows in self.chunks(max(map(len, values.values()))):
+            for part, result in zip(parts, self(take(values, rows)), strict=True):
+                part.append(np.broadcast_to(result, (rows.stop - rows.start, *result.shape[1:])))
+        return [np.concatenate(part) for part in parts]
 
     def __call__(
         self,
@@ -233,3 +244,7 @@ def _increment(node: Apply, inputs: list[Array], rows: int) -> Array:
     weights = np.broadcast_to(added, (rows, *positions.shape)).ravel()
     targets = (size * np.arange(rows)[:, None] + positions.ravel()).ravel()
     return base + np.bincount(targets, weights, rows * size).reshape(rows, *base.shape[1:])
+
+
+def take(point: Point, rows: slice | Array) -> Point:
+    return {name: value if len(value) == 1 else value[rows] for name, value in point.items()}

@@ -2,13 +2,15 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import xarray as xr
 
+from conjugauge.analysis.draws.alignment import variable
 from conjugauge.models.core.arrays import Values
 from conjugauge.models.core.axes import Axes, Axis
+from conjugauge.models.core.distributions import Summaries
 from conjugauge.models.core.errors import InputError
 from conjugauge.models.core.pivots import marginal_pivot
 from conjugauge.models.core.reference import Pivot
@@ -16,12 +18,27 @@ from conjugauge.models.core.reference import Pivot
 
 @dataclass(frozen=True)
 class Marginals:
-    """Exact marginals. They say nothing of dependence, unless the user calls them independent."""
+    """They say nothing of dependence, unless the user calls them independent."""
 
     distributions: Mapping[str, Any]
     variables: Mapping[str, Axes]
     independent: bool
     unchecked: Mapping[str, str] = field(default_factory=dict)
+
+    @classmethod
+    def of(
+        cls,
+        given: Mapping[str, Any],
+        draws: xr.Dataset,
+        independent: bool,
+        names: Mapping[str, str],
+    ) -> Self:
+        axes = {name: _axes(name, own, variable(draws, name, names)) for name, own in given.items()}
+        distributions = {
+            name: RandomVariable(own) if hasattr(own, "icdf") else own
+            for name, own in given.items()
+        }
+        return cls(distributions, axes, independent)
 
     @property
     def scope(self) -> str:
@@ -31,27 +48,42 @@ class Marginals:
         return self.distributions[name]
 
     def pivots(self, draws: Values) -> Iterator[Pivot]:
-        for name, distribution in self.distributions.items():
-            yield marginal_pivot(
-                name, draws, distribution, self.variables, independent=self.independent
-            )
+        for name, own in self.distributions.items():
+            yield marginal_pivot(name, draws, own, self.variables, independent=self.independent)
 
 
-def marginal_axes(name: str, distribution: Any, draws: xr.DataArray) -> Axes:
+class RandomVariable(Summaries):
+    """One of scipy.stats' newer distributions, such as `Normal()`, with the older names.
+
+    They all have both `pdf` and `pmf`, and the one that does not apply may never return.
+    """
+
+    def __init__(self, given: Any) -> None:
+        self.cdf, self.ppf, self.support = given.cdf, given.icdf, given.support
+        self.mean, self.var = given.mean, given.variance
+        if np.isinf(given.pdf(given.median())).all():
+            self.pmf = given.pmf
+        else:
+            self.pdf = given.pdf
+
+
+def _axes(name: str, distribution: Any, draws: xr.DataArray) -> Axes:
     """A scalar distribution stands for every element of its variable."""
+    subject = f"the distribution of {name!r}"
     if not hasattr(distribution, "cdf") or type(distribution).__module__.endswith("_multivariate"):
-        raise InputError(
-            f"the distribution of {name!r} must be univariate and have a cdf, as in scipy.stats"
-        )
+        raise InputError(f"{subject} must be univariate and have a cdf, as in scipy.stats")
     try:
         shape = np.shape(distribution.cdf(0.5))
     except TypeError as error:
-        raise InputError(
-            f"the distribution of {name!r} needs its parameters, as in beta(5, 3)"
-        ) from error
+        raise InputError(f"{subject} needs its parameters, as in beta(5, 3)") from error
     if shape and shape != draws.shape[2:]:
         raise InputError(
-            f"the distribution of {name!r} has shape {shape}, but each draw of it has shape "
-            f"{draws.shape[2:]}"
+            f"{subject} has shape {shape}, but each draw of it has shape {draws.shape[2:]}"
         )
-    return tuple(Axis(str(dim), draws[dim].to_numpy().tolist()) for dim in draws.dims[2:])
+    return tuple(
+        Axis(
+            str(dim),
+            draws[dim].to_index().tolist() if dim in draws.coords else range(draws.sizes[dim]),
+        )
+        for dim in draws.dims[2:]
+    )

@@ -2,7 +2,7 @@
 heavier prior.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -13,7 +13,7 @@ from conjugauge.analysis.report.content import LeftOut, short
 from conjugauge.analysis.report.decision_plots import separation
 from conjugauge.models.core.arrays import Array
 from conjugauge.models.core.axes import Axes, shape_of
-from conjugauge.models.core.distributions import PointMasses
+from conjugauge.models.core.distributions import PointMasses, pick
 from conjugauge.models.core.factor import Factor
 from conjugauge.models.core.family import Family
 from conjugauge.models.families.beta_bernoulli import BetaBernoulli
@@ -27,39 +27,6 @@ from conjugauge.models.families.normal_known_variance import NormalKnownVariance
 from conjugauge.models.numerics.marginals import InverseWishartEntries
 
 MOST_PARAMETERS = 3_000
-
-
-@dataclass(frozen=True)
-class Elements:
-    """A scipy.stats distribution with its parameters. Freezing one anew would cost a
-    millisecond.
-    """
-
-    dist: Any
-    args: Sequence[Any]
-    kwds: Mapping[str, Any]
-
-    def __getattr__(self, method: str) -> Any:
-        function = getattr(self.dist, method)
-        return lambda *at: function(*at, *self.args, **self.kwds)
-
-
-def pick(distribution: Any, shape: tuple[int, ...], places: Any) -> Any:
-    """The distribution of some elements of an array, by flat position; None for a distribution of
-    another sort.
-    """
-    if isinstance(distribution, PointMasses):
-        masses = np.broadcast_to(distribution.masses, (*shape, len(distribution.points)))
-        return PointMasses(
-            distribution.points, masses.reshape(-1, len(distribution.points))[places]
-        )
-    if not all(hasattr(distribution, name) for name in ("dist", "args", "kwds")):
-        return None
-    args = [np.broadcast_to(value, shape).flat[places] for value in distribution.args]
-    kwds = {
-        key: np.broadcast_to(value, shape).flat[places] for key, value in distribution.kwds.items()
-    }
-    return Elements(distribution.dist, args, kwds)
 
 
 def centre_and_spread(distribution: Any) -> tuple[Array, Array]:

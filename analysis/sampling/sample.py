@@ -11,7 +11,13 @@ import xarray as xr
 from tqdm import tqdm
 
 from conjugauge.analysis.sampling.blocks import Block, Plan
-from conjugauge.analysis.sampling.samplers import Sampler, cores, run_sampler, sampler_name
+from conjugauge.analysis.sampling.samplers import (
+    Sampler,
+    cores,
+    double_precision,
+    run_sampler,
+    sampler_name,
+)
 from conjugauge.models.core.arrays import Array
 from conjugauge.models.core.closed_form import ClosedForm, posterior_of
 from conjugauge.models.core.errors import InputError
@@ -66,6 +72,8 @@ def sample(
     posterior, name = posterior_of(posterior), sampler_name(sampler)
     require_counts(chains=chains, draws=draws)
     seed = chosen_seed(seed)
+    if tune is not None and not (isinstance(tune, int | np.integer) and tune >= 0):
+        raise InputError(f"tune must be a whole number, 0 or more; got {tune!r}")
     if target_accept is not None and not 0 < target_accept < 1:
         raise InputError(f"target_accept must be between 0 and 1; got {target_accept!r}")
     options: dict[str, Any] = {"target_accept": target_accept} | (
@@ -81,7 +89,8 @@ def sample(
     elif callable(sampler) or sampler in ("advi", "numpyro"):
         posterior.require_sampling_room(chains, draws)
         own = int(posterior.stream(seed).generate_state(1)[0])
-        trace = run_sampler(posterior.to_pymc(), sampler, chains, draws, own, **options)
+        with double_precision():
+            trace = run_sampler(posterior.to_pymc(), sampler, chains, draws, own, **options)
     else:
         trace = _sample_blocks(
             posterior, Settings(sampler, chains, draws, **options), seed, progress
@@ -130,7 +139,7 @@ def _sample_blocks(
             advance(0)
             yield {name: x.reshape(chains * draws, *x.shape[2:]) for name, x in values.items()}
 
-    with bar, np.errstate(over="ignore"):
+    with bar, double_precision(), np.errstate(over="ignore"):
         free = plan.gather(coordinates())
         flat = plan.constrain(free)
         # nutpie keeps its callers' frames alive, and they would keep these large arrays.
@@ -153,7 +162,8 @@ def _nutpie(block: Block, settings: Settings, seed: int, advance: Callable[[floa
     import nutpie
 
     chains, draws = settings.chains, settings.draws
-    tune = NUTPIE_TUNE if settings.tune is None else settings.tune
+    # nutpie cannot start with no warm-up at all.
+    tune = NUTPIE_TUNE if settings.tune is None else max(settings.tune, 1)
     # The blocking call would swallow an interrupt and hand back a short trace.
     running = nutpie.sample(
         block.compiled(),

@@ -79,6 +79,11 @@ def repeatable() -> Any:
     return pytensor.config.change_flags(numba__fastmath=False)
 
 
+def double_precision() -> Any:
+    """For our own models, whatever the user has chosen for theirs."""
+    return pytensor.config.change_flags(floatX="float64")
+
+
 def cores(chains: int) -> int:
     from joblib import cpu_count
 

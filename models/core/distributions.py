@@ -1,5 +1,6 @@
 """Distributions of single parameters, with the methods of scipy.stats."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -51,3 +52,31 @@ class PointMasses(Summaries):
 
     def support(self) -> tuple[float, float]:
         return self.points[0], self.points[-1]
+
+    def pick(self, shape: tuple[int, ...], places: Any) -> "PointMasses":
+        masses = np.broadcast_to(self.masses, (*shape, len(self.points)))
+        return PointMasses(self.points, masses.reshape(-1, len(self.points))[places])
+
+
+@dataclass(frozen=True)
+class Elements:
+    """A scipy.stats distribution with its parameters. Freezing one would cost a millisecond."""
+
+    dist: Any
+    args: Sequence[Any]
+    kwds: Mapping[str, Any]
+
+    def __getattr__(self, method: str) -> Any:
+        function = getattr(self.dist, method)
+        return lambda *at: function(*at, *self.args, **self.kwds)
+
+
+def pick(distribution: Any, shape: tuple[int, ...], places: Any) -> Any:
+    """The distribution of some elements of an array, by flat position; None if it has no parts."""
+    if hasattr(distribution, "pick"):
+        return distribution.pick(shape, places)
+    if not all(hasattr(distribution, name) for name in ("dist", "args", "kwds")):
+        return None
+    args = [np.broadcast_to(value, shape).flat[places] for value in distribution.args]
+    kwds = {key: np.broadcast_to(x, shape).flat[places] for key, x in distribution.kwds.items()}
+    return Elements(distribution.dist, args, kwds)

@@ -50,4 +50,4 @@ class Factor:
                 scaled_by = pivot.scaled_by and self.prefix + pivot.scaled_by
                 yield replace(pivot, name=self.prefix + pivot.name, scaled_by=scaled_by)
         except OutsideSupport as fault:
-            raise OutsideSupport(f"{self.prefix}{fault}") from None
+            raise OutsideSupport(f"{self.prefix}{fault}", fault.excess) from None

@@ -52,7 +52,8 @@ def stick_fractions(name: str, shares: Array) -> Array:
     totals = shares.sum(-1)
     if (abs(totals - 1) > ROUNDING_SLACK).any():
         worst = totals.flat[abs(totals - 1).argmax()]
-        raise OutsideSupport(f"{name} must sum to 1, but a draw sums to {worst:.6g}")
+        excess = abs(worst - 1) / shares.shape[-1]
+        raise OutsideSupport(f"{name} must sum to 1, but a draw sums to {worst:.6g}", excess)
     left = shares[..., :-1] + later_totals(shares)
     # Single precision has lost the ratio of shares this small.
     return shares[..., :-1] / np.where(left > 1e-30, left, np.nan)
@@ -97,7 +98,8 @@ def covariance_root(name: str, matrices: Array) -> Array:
     except np.linalg.LinAlgError:
         least = np.linalg.eigvalsh(correlation)[..., :1, None]
         if least.min() < -ROUNDING_SLACK:
-            raise OutsideSupport(f"{name} has a draw that is not positive definite") from None
+            message = f"{name} has a draw that is not positive definite"
+            raise OutsideSupport(message, -least.min() / matrices.shape[-1]) from None
         # Only rounding made it singular. The check finds out which pivots rounding has blurred.
         repair = np.maximum(1e-14 - 2 * least, 0) * np.eye(matrices.shape[-1])
         return sd * np.linalg.cholesky(correlation + repair)

@@ -6,6 +6,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+import numpy as np
+
 from conjugauge.models.core.arrays import Array, Values
 from conjugauge.models.core.axes import Axes
 
@@ -33,10 +35,17 @@ class Pivot:
     """All elements along the last axis share their variance, as a regression's slopes do."""
     given: tuple[str, ...] = ()
     """The variables that its distribution is conditioned on. Its scores are independent of them."""
+    auxiliary: bool = False
+    """It can reject draws, but `agrees` does not wait for its error to be bounded."""
 
 
 class OutsideSupport(Exception):
-    """Draws break a joint constraint, such as summing to 1. The message says which."""
+    """Draws break a constraint, such as summing to 1. The message says which."""
+
+    def __init__(self, message: str, excess: float = np.inf) -> None:
+        super().__init__(message)
+        self.excess = excess
+        """The relative size of the breach, where coarse rounding could have caused it."""
 
 
 class Reference(Protocol):

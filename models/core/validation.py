@@ -95,4 +95,4 @@ def checked_seed(seed: Any) -> int | None:
 
 def is_pymc_model(candidate: Any) -> bool:
     pymc = sys.modules.get("pymc")
-    return pymc is not None and isinstance(candidate, pymc.Model)
+    return pymc is not None and isinstance(candidate, pymc.model.core.BaseModel)

@@ -23,12 +23,12 @@ from conjugauge.analysis.references.conjugate.distributions import (
     cholesky,
 )
 from conjugauge.analysis.references.conjugate.joint import ScaledNormal
-from conjugauge.analysis.references.conjugate.modes import missed_mode
 from conjugauge.analysis.references.conjugate.normal import Normal
-from conjugauge.analysis.references.density import Conditional, take
-from conjugauge.analysis.references.graph import NumpyGraph
+from conjugauge.analysis.references.graph import NumpyGraph, take
+from conjugauge.analysis.references.model import ModelGraphs
+from conjugauge.analysis.references.terms import Conditional
 from conjugauge.models.core.arrays import Array, Values, diagonal
-from conjugauge.models.core.axes import Axes, element_labels, quantity_names, shape_of
+from conjugauge.models.core.axes import Axes, element_labels, shape_of
 from conjugauge.models.core.pivots import (
     JOINT,
     ROUNDING_SLACK,
@@ -172,21 +172,7 @@ class Answer:
     """
     discrete_priors: Mapping[str, NumpyGraph] = field(default_factory=dict)
     """The bounds of a discrete variable show only in its log density."""
-    linked: Sequence[Sequence[ConjugateBlock]] = ()
-    """Sets of blocks whose distributions depend on each other."""
-
-    def missed_modes(self, draws: Values) -> Iterator[str]:
-        """Where each lies. Draws are (chain, draw, ...)."""
-        if not self.linked:
-            return
-        flat = {name: np.concatenate(draws[name], dtype=float) for name in self.variables}
-        for blocks in self.linked:
-            with np.errstate(all="ignore"):
-                found = missed_mode(blocks, flat)
-            if found:
-                name, element, value = found
-                label = quantity_names(name, element_labels(self.variables[name]))[element]
-                yield f"{label} = {value:.3g}"
+    graphs: ModelGraphs | None = None
 
     def pivots(self, draws: Values) -> Iterator[Pivot]:
         numbers = {name: np.asarray(draws[name], dtype=float) for name in self.variables}

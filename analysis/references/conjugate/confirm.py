@@ -16,12 +16,8 @@ from conjugauge.analysis.references.conjugate.distributions import (
 )
 from conjugauge.analysis.references.conjugate.normal import Clusters, Normal
 from conjugauge.analysis.references.conjugate.screen import Branches
-from conjugauge.analysis.references.density import (
-    BlockDensity,
-    Conditional,
-    ModelDensity,
-    NotRecognised,
-)
+from conjugauge.analysis.references.flatten import NotRecognised
+from conjugauge.analysis.references.terms import BlockDensity, Conditional, ModelDensity
 from conjugauge.models.core.arrays import Array
 
 type Solver = Callable[[Conditional], Distribution]

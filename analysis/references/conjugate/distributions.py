@@ -11,7 +11,7 @@ from typing import Protocol, Self
 import numpy as np
 from scipy.special import expit, softmax
 
-from conjugauge.analysis.references.density import Conditional
+from conjugauge.analysis.references.terms import Conditional
 from conjugauge.models.core.arrays import Array, diagonal
 
 HUGE = 2.0**160
@@ -24,10 +24,6 @@ class Distribution(Protocol):
     @property
     def proper(self) -> Array:
         """Whether the coefficients make a distribution, for each entry of the batch."""
-
-    @property
-    def log_volume(self) -> Array:
-        """Of the bulk of the distribution, roughly, and up to a constant."""
 
     def kernel(self, x: Array) -> Array:
         """The log density, up to a constant."""
@@ -77,10 +73,6 @@ class Beta:
     def proper(self) -> Array:
         return _are_shapes(self.a, self.b)
 
-    @property
-    def log_volume(self) -> Array:
-        return np.log(self.a * self.b / (self.a + self.b) ** 2 * self._logit_sd).sum(-1)
-
     def kernel(self, x: Array) -> Array:
         return np.sum((self.a - 1) * np.log(x) + (self.b - 1) * np.log1p(-x), axis=-1)
 
@@ -120,10 +112,6 @@ class Gamma:
     def proper(self) -> Array:
         # A true rate of 0 is solved as rounding error divided by HUGE.
         return _are_shapes(self.shape) & _positive(self.rate - 1e6 * self.shape / HUGE)
-
-    @property
-    def log_volume(self) -> Array:
-        return np.sum(np.log(self.shape / self.rate) / self.power - np.log(self.shape) / 2, -1)
 
     def kernel(self, x: Array) -> Array:
         terms = (self.power * self.shape - 1) * np.log(x) - self.rate * x**self.power
@@ -181,11 +169,6 @@ class Dirichlet:
     def proper(self) -> Array:
         return _are_shapes(self.alpha)
 
-    @property
-    def log_volume(self) -> Array:
-        total = np.log(self.alpha.sum(-1))
-        return np.sum(np.log(self.alpha).sum(-1) / 2 - (self.alpha.shape[-1] - 0.5) * total, -1)
-
     def kernel(self, x: Array) -> Array:
         return np.sum((self.alpha - 1) * np.log(self._grouped(x)), axis=(-2, -1))
 
@@ -240,11 +223,6 @@ class Wishart:
         correlation = self.scatter / (root[..., None] * root[..., None, :])
         least = np.linalg.eigvalsh(np.nan_to_num(correlation, posinf=0, neginf=0))[..., 0]
         return _are_shapes(self.dof - self.order + 1) & _positive(least - 1e-14)
-
-    @property
-    def log_volume(self) -> Array:
-        log_size = self.order / 2 * np.log(self.dof) - np.linalg.slogdet(self.scatter)[1]
-        return (self.order + 1) / 2 * log_size.sum(-1)
 
     def kernel(self, x: Array) -> Array:
         matrix = self._grouped(x)

@@ -16,7 +16,9 @@ from conjugauge.analysis.references.conjugate.confirm import (
 )
 from conjugauge.analysis.references.conjugate.distributions import Gamma, Wishart
 from conjugauge.analysis.references.conjugate.normal import Normal
-from conjugauge.analysis.references.density import Conditional, NotRecognised, Point
+from conjugauge.analysis.references.flatten import NotRecognised
+from conjugauge.analysis.references.graph import Point
+from conjugauge.analysis.references.terms import Conditional
 from conjugauge.models.core.arrays import Array
 
 

@@ -13,7 +13,8 @@ from scipy.linalg import solve_triangular
 from scipy.sparse.csgraph import connected_components
 
 from conjugauge.analysis.references.conjugate.distributions import cholesky
-from conjugauge.analysis.references.density import Conditional, NotRecognised
+from conjugauge.analysis.references.flatten import NotRecognised
+from conjugauge.analysis.references.terms import Conditional
 from conjugauge.models.core.arrays import Array
 
 STEP = 2.0**200
@@ -130,10 +131,6 @@ class Normal:
     @property
     def log_det(self) -> Array:
         return 2 * np.log(np.diagonal(self.root, axis1=-2, axis2=-1)).sum(axis=(1, 2))
-
-    @property
-    def log_volume(self) -> Array:
-        return -self.log_det / 2
 
     @cached_property
     def variance(self) -> Array:

@@ -16,15 +16,17 @@ from pymc.logprob.transforms import IntervalTransform
 from pytensor.graph.basic import Apply, Constant, Variable
 from pytensor.graph.traversal import ancestors, toposort
 
-from conjugauge.analysis.references.density import (
-    BlockDensity,
-    Flattener,
-    LogpTerm,
-    NotRecognised,
+from conjugauge.analysis.references.flatten import Flattener, NotRecognised
+from conjugauge.analysis.references.graph import (
+    INCREMENTING,
+    JOINING,
+    MOVING,
+    NumpyGraph,
     Point,
+    op_name,
     take,
 )
-from conjugauge.analysis.references.graph import INCREMENTING, JOINING, MOVING, NumpyGraph, op_name
+from conjugauge.analysis.references.terms import BlockDensity, LogpTerm
 from conjugauge.models.core.arrays import Array
 
 # By name, since pymc.dims has classes of its own for the same transforms.

@@ -12,10 +12,10 @@ from conjugauge.analysis.references.conjugate.distributions import Gamma, Wishar
 from conjugauge.analysis.references.conjugate.joint import independent, integrate_out
 from conjugauge.analysis.references.conjugate.normal import Normal
 from conjugauge.analysis.references.conjugate.screen import bounds, support
-from conjugauge.analysis.references.density import ModelDensity, NotRecognised
+from conjugauge.analysis.references.flatten import NotRecognised
 from conjugauge.analysis.references.graph import NumpyGraph
-from conjugauge.models.core.axes import Axes, Axis
-from conjugauge.models.core.errors import InputError
+from conjugauge.analysis.references.model import ModelGraphs, cause_of
+from conjugauge.analysis.references.terms import ModelDensity
 from conjugauge.models.core.reference import Reference
 
 MOST_JOINED = 100
@@ -33,41 +33,28 @@ def recognise(model: pm.Model) -> Reference:
     >>> reference.scope, round(float(pivot.distribution.mean()), 6)
     ('joint', 0.666667)
     """
-    if not isinstance(model, pm.Model):
-        raise InputError(f"expected a pm.Model; got {type(model).__name__}")
-    if not model.free_RVs:
-        raise InputError("the model has no free variables, so there are no draws to check")
+    graphs = ModelGraphs(model)
     # The probes are fixed, so that a model always gets the same answer.
     rng = np.random.default_rng(0)
     with np.errstate(all="ignore"):
         try:
-            density = ModelDensity(model, rng)
+            density = ModelDensity(graphs)
         except Exception as error:
-            return Answer(
-                {}, "marginal", {rv.name: _reason(error) for rv in model.free_RVs}, [], {}
-            )
+            unchecked = dict.fromkeys(graphs.shapes, cause_of(error))
+            return Answer(graphs.variables, "conditional", unchecked, [], {}, graphs=graphs)
         blocks, unchecked = _single_blocks(model, density, rng)
-        groups = _linked_groups(density)
-        by_group = [_parts(density, names, blocks, rng) for names in groups]
-    parts = [part for own in by_group for part in own]
-    linked = [[part.block for part in own if isinstance(part, Given)] for own in by_group]
-
-    if not all(_is_covered(density, names, set(blocks)) for names in groups):
-        scope = "marginal"
-    else:
-        scope = "conditional" if any(isinstance(part, Given) for part in parts) else "joint"
-    read = {name for names in groups if not set(names).isdisjoint(blocks) for name in names}
-    variables = {
-        name: _axes(model, name, shape) for name, shape in density.shapes.items() if name in read
-    }
-    limits = {name: bounds(model, model[name]) for name in variables if name in unchecked}
+        parts = [
+            part for own in _linked_groups(density) for part in _parts(density, own, blocks, rng)
+        ]
+    whole = not unchecked and not any(isinstance(part, Given) for part in parts)
+    limits = {name: bounds(model, model[name]) for name in unchecked}
     discrete = {
         term.name: NumpyGraph(density.inputs, [term.value])
         for term in density.terms
-        if term.name in limits and not model[term.name].dtype.startswith("float")
+        if term.name in graphs.discrete
     }
-    linked = [own for own in linked if len(own) > 1]
-    return Answer(variables, scope, unchecked, parts, limits, discrete, linked)
+    scope = "joint" if whole else "conditional"
+    return Answer(graphs.variables, scope, unchecked, parts, limits, discrete, graphs)
 
 
 def _single_blocks(
@@ -79,16 +66,8 @@ def _single_blocks(
         try:
             blocks[rv.name] = find_block(density, [rv.name], support(model, rv), rng)
         except Exception as error:
-            reasons[rv.name] = _reason(error)
+            reasons[rv.name] = cause_of(error)
     return blocks, {name: reasons[name] for name in density.shapes if name in reasons}
-
-
-def _reason(error: Exception) -> str:
-    """A model may hold any code at all, so failing to run it is one more reason for no answer."""
-    if isinstance(error, NotRecognised):
-        return str(error)
-    summary = str(error).partition("\n")[0]
-    return f"its log density could not be examined ({type(error).__name__}: {summary})"
 
 
 def _linked_groups(density: ModelDensity) -> list[list[str]]:
@@ -99,23 +78,6 @@ def _linked_groups(density: ModelDensity) -> list[list[str]]:
         group_of.update(dict.fromkeys(group, group))
     groups = dict.fromkeys(group_of.values())
     return [[name for name in density.shapes if name in group] for group in groups]
-
-
-def _is_covered(density: ModelDensity, names: Sequence[str], checked: set[str]) -> bool:
-    """Whether a check of these variables would test the draws against all of their data.
-
-    A prior mean is conjugate given its group means whatever the likelihood is. Agreement there
-    would say nothing about a model whose likelihood is a near miss.
-    """
-    terms = density.terms_of(names)
-    reached = {
-        kind: [not term.reads.isdisjoint(checked) for term in terms if term.kind == kind]
-        for kind in ("likelihood", "Potential")
-    }
-    if reached["likelihood"]:
-        return all(reached["likelihood"])
-    # With nothing observed, any Potential may be the likelihood.
-    return all(reached["Potential"]) and not checked.isdisjoint(names)
 
 
 def _parts(
@@ -143,12 +105,3 @@ def _parts(
         if len(normals) == len(others) == 1 and (joint := integrate_out(blocks[0], blocks[1], rng)):
             return [Scaled(joint)]
     return [Given(block) for block in (blocks if small else apart)]
-
-
-def _axes(model: pm.Model, name: str, shape: tuple[int, ...]) -> Axes:
-    dims = model.named_vars_to_dims.get(name) or (None,) * len(shape)
-    axes = []
-    for position, (dim, length) in enumerate(zip(dims, shape, strict=True)):
-        labels = model.coords.get(dim)
-        axes.append(Axis(dim or f"{name}_dim_{position}", labels or range(length)))
-    return tuple(axes)

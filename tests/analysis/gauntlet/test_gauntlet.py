@@ -114,7 +114,7 @@ def test_all_looks_at_all_targets_share_the_false_alarm_level(monkeypatch):
     monkeypatch.setattr(run, "check", recorded)
     board = gauntlet(always_too_few, SCALAR_TARGETS, draws=10, max_draws=1000, alpha=0.05)
     assert board.verdict == "inconclusive"
-    assert [draws for draws, _ in asked] == [10, 80, 500, 1000] * 3
+    assert [draws for draws, _ in asked] == [10, 80, 640, 1000] * 3
     assert len({seed for _, seed in asked}) == len(asked)
     assert 0.045 < sum(levels) <= 0.05
 

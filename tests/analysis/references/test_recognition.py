@@ -60,9 +60,9 @@ def test_a_conjugate_spelling_has_its_derived_marginals(name):
 def test_a_near_miss_gets_a_reason_and_no_closed_form(name):
     spelling, words = NEAR_MISSES[name]
     reference = recognise(build(spelling)[0])
-    assert reference.scope == "marginal"
+    assert reference.scope == "conditional"
     assert words in reference.unchecked["x"]
-    assert list(reference.pivots({})) == []
+    assert list(reference.parts) == []
 
 
 PENALTIES = {
@@ -149,8 +149,8 @@ def test_an_unrelated_near_miss_leaves_the_verdict_inconclusive_but_faults_still
         NEAR_MISSES["misclassified_flips"][0]()
     right = np.random.default_rng(0).beta(8, 6, CHAINS)
     result = cg.check({"fair": right, "x": right}, model)
-    assert (result.verdict, result.scope) == ("inconclusive", "marginal")
-    assert "x has no exact answer" in result.reason
+    assert (result.verdict, result.scope) == ("inconclusive", "conditional")
+    assert "no error in any variable is ruled out" in result.reason
     assert cg.check({"fair": right**1.2, "x": right}, model).verdict == "disagrees"
 
 
@@ -159,7 +159,7 @@ def test_a_conjugate_prior_mean_does_not_vouch_for_a_likelihood_that_is_not():
         effects = pm.Normal("effects", pm.Normal("mu", 0, 5), 1, shape=3)
         pm.StudentT("y", nu=200, mu=effects[GROUP], sigma=1, observed=Y)
     reference = recognise(model)
-    assert (reference.scope, list(reference.unchecked)) == ("marginal", ["effects"])
+    assert (reference.scope, list(reference.unchecked)) == ("conditional", ["effects"])
 
 
 def independent_vague_priors():

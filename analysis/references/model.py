@@ -1,0 +1,102 @@
+"""A user's PyMC model as functions of its variables' natural values. Nothing here compiles."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from pymc.initial_point import make_initial_point_fn
+from pymc.logprob.basic import transformed_conditional_logp
+from pymc.logprob.utils import replace_rvs_by_values
+from pytensor.graph.basic import Variable
+from pytensor.graph.replace import clone_replace
+from pytensor.xtensor.type import XTensorType, as_xtensor
+
+from conjugauge.analysis.references.flatten import Flattener, NotRecognised, without_dims
+from conjugauge.analysis.references.graph import NumpyGraph, Point
+from conjugauge.models.core.arrays import Array, Values
+from conjugauge.models.core.axes import Axes, Axis
+from conjugauge.models.core.errors import InputError
+
+STARTS = 8
+
+
+class ModelGraphs:
+    """It keeps the model's data as they are now, so that a later `set_data` changes nothing."""
+
+    def __init__(self, model: pm.Model) -> None:
+        if not model.free_RVs:
+            raise InputError("the model has no free variables, so there are no draws to check")
+        self.model = model
+        self.discrete = [rv.name for rv in model.free_RVs if not rv.dtype.startswith("float")]
+        draw_start = make_initial_point_fn(
+            model=model,
+            jitter_rvs={rv for rv in model.free_RVs if rv.name not in self.discrete},
+            return_transformed=False,
+        )
+        with np.errstate(all="ignore"):
+            self.starts: list[Point] = [
+                {name: np.asarray(value)[None] for name, value in draw_start(seed).items()}
+                for seed in np.random.default_rng(0).integers(2**30, size=STARTS)
+            ]
+        self.shapes = {rv.name: self.starts[0][rv.name].shape[1:] for rv in model.free_RVs}
+        self.variables = {name: self.axes(name, shape) for name, shape in self.shapes.items()}
+        self.inputs: dict[str, Variable] = {
+            rv.name: pt.TensorType(rv.dtype, self.shapes[rv.name])(rv.name) for rv in model.free_RVs
+        }
+        self._stand_ins = {rv: rv.type(rv.name) for rv in model.free_RVs}
+        self.deterministics: dict[str, NumpyGraph | str] = {}
+        """Each one's graph, or why it has none."""
+        for variable in model.deterministics:
+            try:
+                self.deterministics[variable.name] = self._graph([variable])
+            except Exception as error:
+                self.deterministics[variable.name] = cause_of(error)
+        self._forward = self._graph([self._transformed(rv) for rv in model.free_RVs])
+
+    def axes(self, name: str, shape: tuple[int, ...]) -> Axes:
+        dims = self.model.named_vars_to_dims.get(name) or (None,) * len(shape)
+        return tuple(
+            Axis(dim or f"{name}_dim_{position}", self.model.coords.get(dim) or range(length))
+            for position, (dim, length) in enumerate(zip(dims, shape, strict=False))
+        )
+
+    def log_densities(self) -> Iterator[tuple[Variable, Variable]]:
+        """Each variable and Potential, with its log density as a function of `inputs`."""
+        model, values = self.model, {**self.model.rvs_to_values, **self._stand_ins}
+        graphs = transformed_conditional_logp(
+            model.basic_RVs, rvs_to_values=values, rvs_to_transforms=dict.fromkeys(values)
+        ) + replace_rvs_by_values(model.potentials, rvs_to_values=values)
+        return zip(model.basic_RVs + model.potentials, map(self._of_inputs, graphs), strict=True)
+
+    def unconstrained(self, values: Values) -> dict[str, Array]:
+        """Draws as the sampler sees them. One that a transform rules out has NaN in it."""
+        with np.errstate(all="ignore"):
+            return dict(zip(self.shapes, self._forward.on_rows(dict(values)), strict=True))
+
+    def _transformed(self, rv: Any) -> Variable:
+        transform = self.model.rvs_to_transforms[rv]
+        return rv if transform is None else transform.forward(rv, *rv.owner.inputs)
+
+    def _graph(self, outputs: Sequence[Variable]) -> NumpyGraph:
+        values = {**self.model.rvs_to_values, **self._stand_ins}
+        graphs = replace_rvs_by_values(list(outputs), rvs_to_values=values)
+        return NumpyGraph(self.inputs, Flattener({})([self._of_inputs(own) for own in graphs]))
+
+    def _of_inputs(self, graph: Variable) -> Variable:
+        natural = {
+            stand_in: as_xtensor(self.inputs[rv.name], dims=rv.type.dims)
+            if isinstance(rv.type, XTensorType)
+            else self.inputs[rv.name]
+            for rv, stand_in in self._stand_ins.items()
+        }
+        return without_dims(clone_replace(graph, natural, rebuild_strict=False))
+
+
+def cause_of(error: Exception) -> str:
+    """A model may hold any code at all, so failing to run it is one more reason for no answer."""
+    if isinstance(error, NotRecognised):
+        return str(error)
+    summary = str(error).partition("\n")[0]
+    return f"it could not be evaluated ({type(error).__name__}: {summary})"
