@@ -2,6 +2,8 @@
 
 import re
 
+from conjugauge.models.core.errors import InputError
+
 # What the system, the loader, Arrow, zlib and HDF5 say, under exceptions of many types.
 SIGNS = re.compile(
     r"(?i)cannot allocate memory|out of memory|bad_alloc|memory allocation failed|"
@@ -11,7 +13,9 @@ SIGNS = re.compile(
 
 def is_out_of_memory(error: BaseException | None) -> bool:
     while error is not None:
-        if isinstance(error, MemoryError) or SIGNS.search(str(error)):
+        # An InputError may quote the user's data, which may say anything.
+        said = not isinstance(error, InputError) and SIGNS.search(str(error))
+        if said or isinstance(error, MemoryError):
             return True
-        error = error.__cause__
+        error = error.__cause__ or error.__context__
     return False

@@ -11,7 +11,9 @@ from itertools import chain, islice, zip_longest
 from pathlib import Path
 from typing import IO, Any, Self
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from conjugauge.analysis.delimited import layout
 from conjugauge.analysis.delimited.layout import SplitError
@@ -160,3 +162,13 @@ def block_of(rows: Iterable[list[str]], width: int) -> pa.Table:
     columns = islice(zip_longest([""] * width, *rows), width)
     arrays = [pa.array([cell or None for cell in cells[1:]], pa.string()) for cells in columns]
     return pa.table(arrays, [str(at) for at in range(width)])
+
+
+def empty_rows(block: pa.Table) -> np.ndarray:
+    rows = np.arange(len(block))
+    for column in block.itercolumns():
+        cells = column if len(rows) == len(block) else column.take(rows)
+        rows = rows[pc.utf8_is_space(cells).fill_null(True).to_numpy()]
+        if not len(rows):
+            break
+    return rows

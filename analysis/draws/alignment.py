@@ -31,12 +31,17 @@ def variable(dataset: xr.Dataset, name: str, names: Mapping[str, str]) -> xr.Dat
             f"map another name with names={{{name!r}: ...}}"
         )
     values = dataset[own]
-    if not set(SAMPLE_DIMS) <= set(values.dims) or values.dtype.kind not in "biuf":
-        cells = pd.Series(values.to_numpy().ravel()).dropna()
-        words = cells[pd.to_numeric(cells, errors="coerce").isna()]
-        found = listed(words[:1]) or f"{values.dtype} {values.dims}"
-        raise InputError(f"{own!r} must be numbers by chain and draw; got {found}")
-    return values.transpose(*SAMPLE_DIMS, ...)
+    rule = f"{own!r} must be numbers by chain and draw"
+    if not set(SAMPLE_DIMS) <= set(values.dims):
+        raise InputError(f"{rule}; got {values.dims}")
+    values = values.transpose(*SAMPLE_DIMS, ...)
+    if values.dtype.kind not in "biuf":
+        cells = values.to_numpy().ravel().astype(str)
+        first = int(np.isnan(pd.to_numeric(cells, errors="coerce")).argmax())
+        chain, draw, *_ = np.unravel_index(first, values.shape)
+        found = f"the text {str(cells[first])!r}" if cells[first] else "an empty cell"
+        raise InputError(f"{rule}, but draw {draw + 1} of chain {chain + 1} has {found}")
+    return values
 
 
 def aligned(

@@ -5,7 +5,7 @@ import lzma
 import math
 import re
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,8 @@ import pyarrow.compute as pc
 import xarray as xr
 
 from conjugauge.analysis.delimited.layout import name_positions
-from conjugauge.analysis.delimited.reader import Delimited, TextFile, block_of
+from conjugauge.analysis.delimited.numbers import is_written_number, plain_digits
+from conjugauge.analysis.delimited.reader import Delimited, TextFile, block_of, empty_rows
 from conjugauge.analysis.draws.divergences import joined_statistics, with_divergences
 from conjugauge.analysis.draws.tables import (
     CHAIN_COLUMNS,
@@ -26,7 +27,6 @@ from conjugauge.analysis.draws.tables import (
     trace_from_frame,
 )
 from conjugauge.analysis.memory import is_out_of_memory
-from conjugauge.models.classifiers.spellings import MISSING_TEXT
 from conjugauge.models.core.arrays import Array
 from conjugauge.models.core.errors import InputError, listed
 
@@ -139,9 +139,9 @@ def _has_chains(table: pd.DataFrame) -> bool:
 
 def _read_table(file: Path) -> pd.DataFrame:
     with TextFile.of(file).open() as stream:
-        text = stream.read()
-    settings = dict(re.findall(r"^# +(\w+) *= *(\S+)", text, re.MULTILINE))
-    rows = re.sub(r"^#.*\n?", "", text, flags=re.MULTILINE)
+        text = "\n" + stream.read()
+    settings = dict(re.findall(r"\n# +(\w+) *= *(\S+)", text))
+    rows = re.sub(r"\n#.*", "", text)[1:]
     header = rows[: rows.find("\n")]
     # Without its comments, a file that has both columns may be several chains put together.
     bare = header.startswith("lp__,accept_stat__") and not (
@@ -149,36 +149,46 @@ def _read_table(file: Path) -> pd.DataFrame:
     )
     if "stan_version_major" in settings or bare:
         return _cmdstan_draws(rows, settings)
-    return _parsed(rows, _typed)
+    return _parsed(rows)
 
 
-def _parsed(text: str, convert: Callable[[pa.ChunkedArray], Any]) -> pd.DataFrame:
-    """The named columns, with rows numbered as in a spreadsheet."""
-    layout = Delimited.of(io.StringIO(text), wanted=(*CHAIN_COLUMNS, *DRAW_COLUMNS, "lp__"))
-    blocks = [*layout.blocks(io.StringIO(text), BLOCK_BYTES)] or [block_of([], len(layout.header))]
-    cells, columns = pa.concat_tables(blocks), {}
-    for name, at in name_positions(layout.header).items():
-        own = pc.utf8_trim_whitespace(cells.column(at))
-        columns[name] = convert(
-            pc.replace_substring(own, ",", ".") if layout.decimal == "," else own
-        )
-    return pd.DataFrame(columns, np.arange(len(cells)) + layout.header_row + 2)
+def _parsed(text: str) -> pd.DataFrame:
+    """The named columns and the rows that are not empty, numbered as in a spreadsheet."""
+    stream = io.TextIOWrapper(io.BytesIO(text.encode()), "utf-8")
+    layout = Delimited.of(stream, wanted=(*CHAIN_COLUMNS, *DRAW_COLUMNS, "lp__"))
+    stream.seek(0)
+    blocks = [*layout.blocks(stream, min(len(text), BLOCK_BYTES))] or [
+        block_of([], len(layout.header))
+    ]
+    cells = pa.concat_tables(blocks)
+    rows = np.delete(np.arange(len(cells)), empty_rows(cells))
+    cells = cells if len(rows) == len(cells) else cells.take(rows)
+    columns = {
+        name: _typed(cells.column(at), layout.decimal)
+        for name, at in name_positions(layout.header).items()
+    }
+    return pd.DataFrame(columns, rows + layout.header_row + 2)
 
 
-def _typed(cells: pa.ChunkedArray) -> Array:
-    cells = pc.if_else(pc.is_in(cells, pa.array(list(MISSING_TEXT))), None, cells)
+def _typed(cells: pa.ChunkedArray, decimal: str | None) -> Array:
+    """Numbers if all cells are. An empty cell stays text: as NaN it would count against a
+    sampler.
+    """
+    cells = cells.fill_null("")
+    if decimal != "," and (values := _cast(cells)) is not None:
+        return values
+    cells = pc.utf8_trim_whitespace(cells)
+    if decimal is not None:
+        cells = pc.if_else(is_written_number(cells, decimal), plain_digits(cells, decimal), cells)
+    return cells.to_numpy() if (values := _cast(cells)) is None else values
+
+
+def _cast(cells: pa.ChunkedArray) -> Array | None:
     for dtype in (pa.int64(), pa.float64(), pa.bool_()):
         with suppress(pa.ArrowInvalid):
             cells[:20].cast(dtype)  # a cast of text is slow to fail
             return cells.cast(dtype).to_numpy()
-    return cells.to_numpy()
-
-
-def _floats(cells: pa.ChunkedArray) -> Array:
-    """CmdStan writes nan for a NaN, and never an empty cell."""
-    if cells.null_count:
-        raise ValueError("a cell is empty")
-    return cells.cast(pa.float64()).to_numpy()
+    return None
 
 
 def _cmdstan_draws(rows: str, settings: dict[str, str]) -> pd.DataFrame:
@@ -194,7 +204,7 @@ def _cmdstan_draws(rows: str, settings: dict[str, str]) -> pd.DataFrame:
                 f"is damaged: row {number} of its draws has {line.count(',') + 1} cells, "
                 f"not {header.count(',') + 1}"
             )
-    table = _parsed("\n".join([header, *lines]), _floats)
+    table = _parsed("\n".join([header, *lines])).astype(float)
     if any(f"p_{name}" in table and f"g_{name}" in table for name in table):
         raise _Unusable("is CmdStan's diagnostic file, on the unconstrained scale")
     if settings.get("save_warmup") in ("1", "true") and settings.get("algorithm") != "fixed_param":

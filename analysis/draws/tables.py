@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -54,7 +55,7 @@ def trace_from_frame(frame: pd.DataFrame, only_variables: bool = False) -> xr.Da
         raise InputError(f"a table of draws needs chain and draw columns; it has {listed(frame)}")
     # As text, draw 10 would come before draw 2, which would hide autocorrelation.
     frame = frame.assign(**{draw: pd.to_numeric(frame[draw], errors="coerce")})
-    if (blank := frame[[chain, draw]].isna().any(axis=1)).any():
+    if (blank := frame[chain].isna() | (frame[chain] == "") | frame[draw].isna()).any():
         raise InputError(
             f"every row needs a chain in {chain!r} and a number in {draw!r}, but row "
             f"{frame.index[blank][0]} lacks one"
@@ -146,4 +147,8 @@ def _array(
     values = columns.to_numpy()
     if numeric and values.dtype == object:
         values = columns.to_numpy(float, na_value=np.nan)
+    elif not numeric:
+        # What was no number may have gone with the warm-up.
+        with suppress(ValueError, TypeError):
+            values = values.astype(float)
     return xr.DataArray(values.reshape(*shape, *sizes), coords, dims)

@@ -51,5 +51,5 @@ def flag_lines(flags: Sequence[str]) -> list[str]:
 def table_note(result: Any, file: str) -> list[str]:
     """A result prints only its worst quantities."""
     shown, count = len(result.worst()), len(result.table)
-    note = f"These are the worst {shown:,} of {count:,} quantities; {file} has them all."
+    note = f"The table shows {shown:,} of the {count:,} tested quantities; {file} has them all."
     return [note] * (shown < count)

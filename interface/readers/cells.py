@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -13,13 +14,13 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from conjugauge.analysis.delimited.numbers import is_written_number, plain_digits
 from conjugauge.models.classifiers.spellings import (
     MISSING_NUMBERS,
     MISSING_TEXT,
     NO,
     NUMBER,
     PADDED,
-    SPACERS,
     TWO_WAYS,
     YES,
     infer_type,
@@ -98,14 +99,12 @@ class ColumnReader:
             fix = "Pass --decimal . or --decimal ,"
             self._refuse(cells, rows, doubtful, "could have a decimal or a thousands mark", fix)
         mark, other = (",", ".") if self.decimal == "," else (".", ",")
-        wrong = pc.invert(_matches(cells, NUMBER[mark]))
+        wrong = pc.invert(is_written_number(cells, mark))
         if pc.any(wrong).as_py():
             swapped = re.fullmatch(NUMBER[other], cells.filter(wrong)[0].as_py())
             fix = f"The decimal mark was taken to be {mark!r}. Mend it, or pass --decimal {other}"
             self._refuse(cells, rows, wrong, "is not a plain number", fix if swapped else "")
-        digits = pc.replace_substring_regex(cells, f"[{other}{SPACERS}]", "")
-        digits = pc.replace_substring(pc.replace_substring(digits, mark, "."), "\u2212", "-")
-        values = _numpy(digits.cast(pa.float64()))
+        values = _numpy(plain_digits(cells, mark).cast(pa.float64()))
         if self.inferred and _has_codes(cells, values):
             padded = _matches(cells, PADDED)
             self._refuse(cells, rows, padded, "has a leading zero, like a code, among numbers")
@@ -113,7 +112,7 @@ class ColumnReader:
 
     def _infer(self, cells: pa.Array) -> str:
         present = cells.filter(pc.invert(_among(cells, MISSING_TEXT))).drop_null()
-        kind, why = infer_type(present.take(judged_rows(len(present))).to_pylist())
+        kind, why = infer_type(Counter(present.take(judged_rows(len(present))).to_pylist()))
         if why:
             self.note(f"Read {self.name!r} as text, {why}.")
         return kind
@@ -183,6 +182,7 @@ class ColumnReader:
         return missing
 
     def _level(self, spelling: str, beside: list[str]) -> str:
+        spelling = spelling.rstrip("\0") or spelling  # the padding of fixed-width exports
         # A number is one level however it was saved: 0,5 is 0.5, and pandas' 4.0 is 4.
         if self.decimal == "," and spelling not in self.known:
             spelling = re.sub(r"^(-?\d+),(\d+)$", r"\1.\2", spelling)

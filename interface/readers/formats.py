@@ -2,8 +2,8 @@
 
 import os
 import warnings
-from collections.abc import Callable, Collection, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 from datetime import datetime
 from itertools import batched, islice
 from pathlib import Path
@@ -32,6 +32,8 @@ class Source:
     separator: str | None = None
     typed: bool = False  # the format has its own missing values, and no empty or totals rows
     coded: tuple[str, ...] = ()  # columns of numbers that the file itself calls categories
+    # By column position, the rows of formulas that have no saved result.
+    uncalculated: Mapping[int, list[int]] = field(default_factory=dict)
 
 
 def open_text(
@@ -110,7 +112,7 @@ def open_workbook(path: Path, decimal: str | None, wanted: Collection[str]) -> S
     hidden = formatting.hidden_columns
     if names := [name for i, name in enumerate(header, 1) if name and any(i in r for r in hidden)]:
         notes.append(f"Read hidden columns too: {listed(names)}; to leave them out, delete them.")
-    return Source(header, at + 2, blocks, notes, decimal)
+    return Source(header, at + 2, blocks, notes, decimal, uncalculated=formatting.uncalculated)
 
 
 @dataclass(frozen=True)
@@ -121,17 +123,25 @@ class _Formatting:
     """By first row and column position, the last row of each merged cell."""
     hidden_rows: list[int]
     hidden_columns: list[range]
+    uncalculated: dict[int, list[int]]
 
     @classmethod
     def of(cls, sheet: Any) -> Self:
         from openpyxl.utils import range_boundaries
         from openpyxl.xml.functions import iterparse
 
-        found, row = cls({}, [], []), 0
+        found, row, formula = cls({}, [], [], {}), 0, False
         with sheet._get_source() as source:
             for _, element in iterparse(source):
                 tag, get = element.tag.rpartition("}")[2], element.get
-                if tag == "mergeCell":
+                if tag in ("f", "v"):
+                    formula = tag == "f" or (formula and not element.text)
+                elif tag == "c":
+                    if formula and get("t") != "str" and get("r"):
+                        column, own, _, _ = range_boundaries(get("r"))
+                        found.uncalculated.setdefault(column - 1, []).append(own)
+                    formula = False
+                elif tag == "mergeCell":
                     column, top, _, bottom = range_boundaries(get("ref"))
                     found.merged.setdefault(top, {})[column - 1] = bottom
                 elif tag == "row":

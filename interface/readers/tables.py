@@ -13,10 +13,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 from tqdm import tqdm
 
 from conjugauge.analysis.delimited import layout
+from conjugauge.analysis.delimited.reader import empty_rows
 from conjugauge.analysis.memory import is_out_of_memory
 from conjugauge.models.core.errors import InputError, listed, require_choice
 from conjugauge.readers import formats
@@ -140,12 +140,21 @@ class TableFile:
             for number, (raw, rows) in enumerate(chunks):
                 if number == 0 and not self._fits_one_chunk:
                     self._look_ahead(raw, readers)
+                self._require_results(readers, rows)
                 marks_missing = partial(holds, raw, [] if self.source.typed else features)
                 values = {
                     column.name: column.read(raw[at].combine_chunks(), rows, marks_missing)
                     for at, column in readers.items()
                 }
                 yield pd.DataFrame(values, index=pd.Index(rows, name="row"))
+
+    def _require_results(self, readers: Mapping[str, ColumnReader], rows: np.ndarray) -> None:
+        for at, formulas in self.source.uncalculated.items():
+            if str(at) in readers and len(found := np.intersect1d(formulas, rows)):
+                raise InputError(
+                    f"Row {found[0]}, column {readers[str(at)].name!r} has a formula with no saved "
+                    "result. Open the workbook in a spreadsheet, and save it again"
+                )
 
     def _look_ahead(self, first: pa.Table, readers: Mapping[str, ColumnReader]) -> None:
         """A column that starts empty takes its type from the first chunk in which it has values."""
@@ -187,7 +196,7 @@ class TableFile:
             for block, share in self.source.blocks(positions):
                 rows = np.arange(row, row + len(block))
                 row += len(block)
-                if not self.source.typed and len(blank := _empty_rows(block)):
+                if not self.source.typed and len(blank := empty_rows(block)):
                     if keep_empty:
                         blank = blank[block[0].take(blank).is_valid().to_numpy()]
                     empty += len(blank)
@@ -209,7 +218,7 @@ class TableFile:
         if keep_empty and not self.source.typed and raw.num_columns > 2:
             # Spreadsheets pad a table with empty rows. Only in a narrow one are those likely
             # missing values.
-            end = int(np.delete(np.arange(len(raw)), _empty_rows(raw)).max(initial=0)) + 1
+            end = int(np.delete(np.arange(len(raw)), empty_rows(raw)).max(initial=0)) + 1
             raw, rows, empty = raw[:end], rows[:end], empty + len(raw) - end
         if empty:
             self._note(f"Skipped {empty:,} empty row{'s' * int(empty > 1)}.")
@@ -228,16 +237,6 @@ class TableFile:
     def _note(self, sentence: str) -> None:
         if sentence not in self.notes:
             self.notes.append(sentence)
-
-
-def _empty_rows(block: pa.Table) -> np.ndarray:
-    rows = np.arange(len(block))
-    for column in block.itercolumns():
-        cells = column if len(rows) == len(block) else column.take(rows)
-        rows = rows[pc.utf8_is_space(cells).fill_null(True).to_numpy()]
-        if not len(rows):
-            break
-    return rows
 
 
 @contextmanager

@@ -199,8 +199,8 @@ def _read_words(
     if not levels:
         return kind or "categorical", None
     filled, sample = int((codes >= 0).sum()), levels[:200]
-    present = codes[codes >= 0]
-    held, _ = infer_type([levels[code] for code in present[judged_rows(filled)].tolist()])
+    counts = np.bincount((codes[codes >= 0] if filled < len(codes) else codes)[judged_rows(filled)])
+    held, _ = infer_type({levels[code]: counts[code] for code in np.flatnonzero(counts).tolist()})
     # One letter alone may be a level of something else, such as F for female.
     spelled = {level.lower() for level in sample}
     if held == "boolean" or spelled == {"t", "f"} or (kind and spelled <= set(YES_NO)):

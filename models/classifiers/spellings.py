@@ -4,8 +4,7 @@ Files and DataFrames both go by these rules.
 """
 
 import re
-from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -55,15 +54,16 @@ def judged_rows(count: int) -> np.ndarray:
     return np.linspace(0, count - 1, min(count, JUDGED_CELLS)).astype(int)
 
 
-def infer_type(cells: Iterable[str]) -> tuple[str, str | None]:
-    """Whether cells are "number", "boolean" or "text", and why, if text might surprise.
+def infer_type(cells: Mapping[str, int]) -> tuple[str, str | None]:
+    """Whether counted cells are "number", "boolean" or "text", and why, if text might surprise.
 
     A column is "number" despite a few typos, so that reading it names the first one.
 
-    >>> [infer_type(cells.split())[0] for cells in ("1.5 2.O 3", "0 1 2 3+", "yes NA N")]
+    >>> from collections import Counter
+    >>> [infer_type(Counter(x.split()))[0] for x in ("1.5 2.O 3", "0 1 2 3+", "yes NA N")]
     ['number', 'text', 'boolean']
     """
-    counts = {cell: n for cell, n in Counter(cells).items() if cell not in MISSING_TEXT}
+    counts = {cell: n for cell, n in cells.items() if cell not in MISSING_TEXT}
     if not counts:
         return "number", None
     if all(cell.lower() in YES or cell.lower() in NO for cell in counts):

@@ -468,3 +468,20 @@ def test_a_models_labels_match_those_of_its_trace(kind):
     assert aligned(drawn.isel(t=[2, 0, 1]), variables, {})["x"].tolist() == [[[0, 1, 2]]]
     with pytest.raises(cg.InputError, match="other labels"):
         aligned(drawn.isel(t=[2, 0, 0]), variables, {})
+
+
+def test_thousands_marks_and_empty_cells_in_a_file(tmp_path):
+    def theta(*cells):
+        rows = "".join(f"1;{draw};{cell};\n" for draw, cell in enumerate(cells))
+        (tmp_path / "d.csv").write_text(f"chain;draw;theta;remark\n{rows};;;\n")
+        drawn = as_trace(tmp_path / "d.csv")["posterior"].to_dataset()
+        return aligned(drawn, COIN.variables, {})["theta"][0].tolist()
+
+    assert (
+        theta("1.079,5", "2.000", "0,25")
+        == theta("1,079.5", "2 000", "0.25")
+        == [1079.5, 2000, 0.25]
+    )
+    assert np.isnan(theta("0.5", "NaN")[1])
+    with pytest.raises(cg.InputError, match="draw 2 of chain 1 has an empty cell"):
+        theta("0.5", "", "0.25")

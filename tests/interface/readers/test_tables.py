@@ -74,6 +74,7 @@ FORMS = {
     "truth": CLEAN.replace("yes", "TRUE").replace("no", "n"),
     "letter case": CLEAN.replace("Adélie,-", "ADE\u0301LIE,-"),
     "total": CLEAN + "Total,38.6,8930,\n",
+    "padding": CLEAN.replace("Gentoo", "Gentoo\0"),
     "footnote": CLEAN + ",,,\nSource: field notes,,,\n",
     "total and footnotes": CLEAN + "Total (n=3),38.6,8930,\n,,,\nField notes,,,\nOf 2024,,,\n",
     "source": CLEAN + "Source: field notes,,,\n",
@@ -413,3 +414,12 @@ def test_a_file_and_a_dataframe_give_a_column_one_kind(opened, cells, kind):
 
     frame = pd.DataFrame({"x": cells * 2})
     assert kind_of(lambda: frame) == kind_of(lambda: whole(opened(frame.to_csv()))) == kind
+
+
+def test_a_formula_with_no_result_is_not_taken_for_missing(tmp_path):
+    table = MEASURED.assign(twice=[f"=2*B{row}" for row in range(2, 8)]).astype(object)
+    table.loc["Total"] = ["=SUM(B2:B7)", None, None]
+    table.to_excel(tmp_path / "t.xlsx", index_label="name")
+    assert len(whole(open_table(tmp_path / "t.xlsx"), columns=["x"])) == 6
+    with pytest.raises(InputError, match="Row 2, column 'twice' has a formula"):
+        whole(open_table(tmp_path / "t.xlsx"))
