@@ -29,7 +29,7 @@ class Mistakes:
 
     @property
     def p_value(self) -> float:
-        """Two-sided. Unequal chances give thinner tails than this binomial (Hoeffding, 1956)."""
+        """Two-sided. Unequal chances give thinner tails than this binomial."""
         chance = np.clip(self.expected / self.rows, 0, 1)
         right = max(self.rows - self.made, 0)
         if self.made > self.expected:
