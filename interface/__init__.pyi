@@ -3,6 +3,7 @@ from .analysis.checking.check import check as check
 from .analysis.checking.result import Result as Result
 from .analysis.checking.verify import verify as verify
 from .analysis.gauntlet import gauntlet as gauntlet
+from .analysis.references.find import reference as reference
 from .analysis.report.decision_plots import plot_decision_regions as plot_decision_regions
 from .analysis.report.decision_plots import plot_rejection as plot_rejection
 from .analysis.report.groups import add_groups as add_groups

@@ -1,7 +1,6 @@
 """Judge draws against an exact answer."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 from conjugauge.analysis.checking.judge import judge
@@ -9,13 +8,8 @@ from conjugauge.analysis.checking.model_density import SampledModel
 from conjugauge.analysis.checking.result import Result
 from conjugauge.analysis.checking.verdict import Standards
 from conjugauge.analysis.draws.trace import as_trace
-from conjugauge.analysis.references.find import as_reference
-from conjugauge.models.core.validation import is_pymc_model
-
-AS_WRITTEN = (
-    "This shows whether the draws match the model as written, not that the model is the one "
-    "intended."
-)
+from conjugauge.analysis.references.find import DEFAULT_BUDGET, Search, as_reference
+from conjugauge.analysis.references.marginals import Marginals
 
 
 def check(
@@ -28,8 +22,10 @@ def check(
     independent: bool = False,
     names: Mapping[str, str] | None = None,
     model: Any = None,
+    budget: int = DEFAULT_BUDGET,
+    progress: bool = True,
 ) -> Result:
-    """Say whether these draws come from the exact posterior.
+    """Say whether these draws come from the posterior.
 
     Parameters
     ----------
@@ -37,7 +33,7 @@ def check(
         A DataTree, a dict of (chain, draw, ...) arrays, a DataFrame with chain and draw columns,
         a netCDF file or CmdStan CSV files.
     exact
-        A posterior, a PyMC model, or a dict of scipy.stats distributions by variable.
+        A PyMC model, a reference, a posterior, or a dict of scipy.stats distributions by variable.
     alpha
         The chance that any test rejects correct draws.
     location_tolerance, spread_tolerance
@@ -49,17 +45,14 @@ def check(
         {name in the exact answer: name in the draws}, where they differ.
     model
         The PyMC model that was sampled, so that a fault can be laid to it or to the sampler.
+    budget
+        For the search for a model's reference; see `reference`.
     """
     standards = Standards(alpha, location_tolerance, spread_tolerance)
-    trace = as_trace(draws)
-    reference = as_reference(exact, trace["posterior"].to_dataset(), independent, names or {})
-    result = judge(trace, reference, standards, names or {})
-    if is_pymc_model(exact):
-        # The exact answer came from the model's own density, which leaves only the sampler.
-        return about_own_model(result)
-    return result if model is None else SampledModel(model, reference, names or {}).blame(result)
-
-
-def about_own_model(result: Result) -> Result:
-    fault = "sampler" if result.verdict == "disagrees" else None
-    return replace(result, caveat=AS_WRITTEN, fault=fault)
+    trace, names = as_trace(draws), names or {}
+    if isinstance(exact, Mapping) and exact:
+        reference = Marginals.of(exact, trace["posterior"].to_dataset(), independent, names)
+    else:
+        reference = as_reference(exact, Search(0, budget, progress))
+    result = judge(trace, reference, standards, names)
+    return result if model is None else SampledModel(model, reference, names).blame(result)

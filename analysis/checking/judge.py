@@ -15,6 +15,7 @@ from conjugauge.analysis.checking.health import (
     mixing_doubts,
     variable_health,
 )
+from conjugauge.analysis.checking.hypotheses import Tests
 from conjugauge.analysis.checking.quantities import measure
 from conjugauge.analysis.checking.result import Finding, Result
 from conjugauge.analysis.checking.rounding import Precision
@@ -32,6 +33,43 @@ LEAST_DRAWS = 20
 def judge(
     trace: xr.DataTree, reference: Reference, standards: Standards, names: Mapping[str, str]
 ) -> Result:
+    result = _judge(trace, reference, standards, names)
+    if result.method == "numerical" and result.verdict != "agrees" and not result.table.empty:
+        result = _reconsidered(result, standards)
+    # A reference from the model's own density leaves only the sampler to blame.
+    if result.verdict == "disagrees" and hasattr(reference, "graphs"):
+        return replace(result, fault=result.fault or "sampler")
+    return result
+
+
+def _reconsidered(result: Result, standards: Standards) -> Result:
+    """The draws may have found a region that the reference lacks, or kept to one of its
+    twin modes.
+    """
+    from conjugauge.analysis.references.compiled import NoReference
+    from conjugauge.analysis.references.unreferenced import Unreferenced
+
+    reference, dataset = result.reference, result.trace["posterior"].to_dataset()
+    if result.verdict == "disagrees":
+        values = aligned(dataset, reference.variables, result.names)
+        try:
+            wider = reference.covering({name: np.concatenate(x) for name, x in values.items()})
+        except NoReference as cause:
+            wider = Unreferenced(reference.graphs, reference.density, str(cause))
+        if wider is not reference:
+            result = _judge(result.trace, wider, standards, result.names)
+    if (
+        result.method
+        and result.verdict != "agrees"
+        and (twin := result.reference.integral.symmetry)
+    ):
+        return replace(result, reason=f"{result.reason} {_sentence(twin, result)}")
+    return result
+
+
+def _judge(
+    trace: xr.DataTree, reference: Reference, standards: Standards, names: Mapping[str, str]
+) -> Result:
     dataset = trace["posterior"].to_dataset()
     values = aligned(dataset, reference.variables, names)
     used = {names.get(name, name) for name in values}
@@ -47,6 +85,8 @@ def judge(
         divergences=diverged,
         unchecked={**reference.unchecked, **others},
         names=dict(names),
+        method=getattr(reference, "method", "closed form"),
+        caveat=getattr(reference, "caveat", None),
         trace=trace,
         reference=reference,
     )
@@ -72,17 +112,27 @@ def judge(
         )
 
     draws: float = result.chains * result.draws
+    identities, wrong_gradient = list[Tests](), None
     if reference.scope != "conditional":
         draws = distinct_draws(values, pd.concat([batch.table for batch in quantities]))
-    measured = run_tests(quantities, values, draws, standards.alpha, [])
+    elif (density := getattr(reference, "density", None)) is not None:
+        from conjugauge.analysis.checking.identities import identity_tests
+
+        identities, wrong_gradient = identity_tests(density, values)
+    measured = run_tests(quantities, values, draws, standards.alpha, identities)
     table = measured.pop("table")
     result = replace(result, table=table[PUBLIC_COLUMNS], **measured)
+    if wrong_gradient:
+        fault_of_model = Finding(
+            "the model", "gradient", f"{wrong_gradient}, so the model is at fault", 0.0
+        )
+        result = replace(result, findings=[fault_of_model, *result.findings], fault="model")
     if graphs is not None:
         result = with_deterministics(result, graphs, values, names)
 
     if reference.scope == "conditional":
         mixing = mixing_doubts(variable_health(values, reference), divergent_share)
-        found = [*mixing, Doubt(_unbounded(reference, table))]
+        found = [*mixing, Doubt(_unbounded(reference, table, bool(identities)))]
     else:
         table = table[~table["auxiliary"]]
         sharp = table[~table["blurred"]]
@@ -137,12 +187,16 @@ def _whole(name: str, array: Array) -> Array:
     return array.astype(np.int64, copy=False)
 
 
-def _unbounded(reference: Reference, table: pd.DataFrame) -> str:
-    tested = [name for name in reference.variables if name not in reference.unchecked]
-    shown = "nothing could be tested"
-    if tested and not table["blurred"].all():
-        shown = f"no test rejects {listed(tested)} given the other variables"
-    return f"{shown}, but with no reference posterior, no error in any variable is ruled out"
+def _unbounded(reference: Any, table: pd.DataFrame, identities: bool) -> str:
+    conditional = [name for name in reference.variables if name not in reference.unchecked]
+    passed = ["the identities of the model's gradient"] * identities
+    if conditional and not table["blurred"].all():
+        passed.append(f"the tests of {listed(conditional)} given the other variables")
+    shown = f"The draws pass {' and '.join(passed)}, which" if passed else "Healthy chains"
+    return (
+        f"no reference was certified, because {reference.cause}. {shown} cannot rule out an error "
+        "in any variable"
+    )
 
 
 def _sentence(clause: str, result: Result) -> str:

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import expit, ndtri
 
 from conjugauge.analysis.checking.rounding import Precision
+from conjugauge.analysis.references.empirical import Empirical, within
 from conjugauge.models.core.arrays import Array
 from conjugauge.models.numerics.kernels import kernel
 
@@ -30,6 +31,17 @@ def normal_scores(
     values: Array, distribution: Any, precision: Precision, rng: np.random.Generator
 ) -> Scored:
     """A value with a mass of its own gets a score drawn from within that mass."""
+    scored = _scored(values, distribution, precision, rng)
+    if not isinstance(distribution, Empirical):
+        return scored
+    # Points rule nothing out by their absence. The model's own density does that.
+    scores = within(scored.scores, distribution.resolution)
+    return Scored(scores, np.zeros(values.shape, bool), scored.mass)
+
+
+def _scored(
+    values: Array, distribution: Any, precision: Precision, rng: np.random.Generator
+) -> Scored:
     if getattr(getattr(distribution, "dist", None), "name", None) == "norm":
         centre, sd = _normal_parameters(*distribution.args, **distribution.kwds)
         scores = np.clip((values - centre) / sd, -LARGEST_SCORE, LARGEST_SCORE)
@@ -44,13 +56,14 @@ def normal_scores(
     at_low, at_high = values <= first, values >= last
     outside = (values < low) | (values > high)
     if not (at_low.any() or at_high.any()):
-        scores = _interpolated(values, distribution, low, high)
+        smooth = not isinstance(distribution, Empirical)
+        scores = _interpolated(values, distribution, low, high) if smooth else None
         return Scored(_score(distribution.cdf(values)) if scores is None else scores, outside)
     mass = np.where(at_low, distribution.cdf(first), 0) + np.where(
         at_high, 1 - distribution.cdf(last), 0
     )
-    within = mass * rng.random(values.shape)
-    level = np.where(at_low, within, np.where(at_high, 1 - within, distribution.cdf(values)))
+    inside = mass * rng.random(values.shape)
+    level = np.where(at_low, inside, np.where(at_high, 1 - inside, distribution.cdf(values)))
     return Scored(_score(level), outside, mass)
 
 

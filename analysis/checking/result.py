@@ -61,6 +61,8 @@ class Result:
     warnings: Sequence[str] = ()
     """What is wrong with the chains themselves, where the reason is about something else."""
     caveat: str | None = None
+    method: str | None = None
+    """Of the reference: "closed form", "numerical" or "draws"; None if there was none."""
     sampler: str | None = None
     seed: int | None = None
     looks: int = 1
@@ -105,8 +107,8 @@ class Result:
     @property
     def headline(self) -> str:
         return (
-            f"{self.verdict} (scope {self.scope}; {self.chains} x {self.draws:,} draws; "
-            f"false-alarm level {self.alpha:g})"
+            f"{self.verdict} (reference: {self.method or 'none'}; scope {self.scope}; "
+            f"{self.chains} x {self.draws:,} draws; false-alarm level {self.alpha:g})"
         )
 
     def to_dict(self) -> dict[str, Any]:

@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import Any
 
 from conjugauge.analysis.checking.attempts import Attempt, until_decided
-from conjugauge.analysis.checking.check import about_own_model
 from conjugauge.analysis.checking.judge import judge
 from conjugauge.analysis.checking.model_density import (
     SampledModel,
@@ -14,12 +13,13 @@ from conjugauge.analysis.checking.model_density import (
 )
 from conjugauge.analysis.checking.result import Result
 from conjugauge.analysis.checking.verdict import Standards
-from conjugauge.analysis.references.find import as_reference
+from conjugauge.analysis.references.find import DEFAULT_BUDGET, Search, as_reference
+from conjugauge.analysis.references.marginals import Marginals
 from conjugauge.analysis.sampling.sample import chosen_seed, sample
 from conjugauge.analysis.sampling.samplers import Sampler, sampler_name
 from conjugauge.models.core.closed_form import MAX_DRAWN_VALUES, ClosedForm, posterior_of
 from conjugauge.models.core.errors import InputError
-from conjugauge.models.core.validation import is_pymc_model, require_counts
+from conjugauge.models.core.validation import require_counts
 
 CAREFUL_TARGET_ACCEPT = (0.95, 0.99)
 
@@ -39,9 +39,10 @@ def verify(
     names: Mapping[str, str] | None = None,
     tune: int | None = None,
     target_accept: float | None = None,
+    budget: int = DEFAULT_BUDGET,
     progress: bool = True,
 ) -> Result:
-    """Sample a posterior or a PyMC model, and check the draws against the exact answer.
+    """Sample a posterior or a PyMC model, and check the draws against its reference.
 
     While the verdict is inconclusive, it samples afresh with more draws in each chain, up to
     `max_draws`, or with smaller steps after divergences. `alpha` covers all looks together. With
@@ -53,9 +54,9 @@ def verify(
     if isinstance(posterior, Mapping) and model is None:
         raise InputError("distributions have nothing to sample; give the PyMC model as model=")
     # Distributions by variable take their shapes from the draws.
-    reference = (
-        posterior if isinstance(posterior, Mapping) else as_reference(posterior, None, False, names)
-    )
+    search = Search(seed, budget, progress)
+    reference = posterior if isinstance(posterior, Mapping) else as_reference(posterior, search)
+    subject = reference.graphs.model if hasattr(reference, "graphs") else posterior
     sampled, gap = None if model is None else SampledModel(model, reference, names), None
     if isinstance(posterior, ClosedForm):
         posterior.require_sampling_room(chains, min(draws, max_draws))
@@ -64,7 +65,7 @@ def verify(
 
     def run(attempt: Attempt) -> Result:
         trace = sample(
-            posterior if model is None else model,
+            subject if model is None else model,
             sampler,
             chains=chains,
             draws=attempt.draws,
@@ -73,7 +74,9 @@ def verify(
             target_accept=attempt.target_accept,
             progress=progress,
         )
-        own = as_reference(reference, trace["posterior"].to_dataset(), False, names)
+        own: Any = reference
+        if isinstance(reference, Mapping):
+            own = Marginals.of(reference, trace["posterior"].to_dataset(), False, names)
         result = judge(trace, own, replace(standards, alpha=attempt.alpha), names)
         if sampled is not None:
             return sampled.blame(result)
@@ -82,5 +85,4 @@ def verify(
     careful = CAREFUL_TARGET_ACCEPT if sampler in ("nutpie", "pymc", "numpyro") else ()
     rates = [target_accept, *(rate for rate in careful if rate > (target_accept or 0))]
     result = until_decided(run, draws=draws, max_draws=max_draws, alpha=alpha, accept_rates=rates)
-    result = replace(result, sampler=name, seed=seed)
-    return about_own_model(result) if is_pymc_model(posterior) else result
+    return replace(result, sampler=name, seed=seed)

@@ -1,6 +1,7 @@
 """A user's PyMC model as functions of its variables' natural values. Nothing here compiles."""
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,10 @@ from conjugauge.models.core.axes import Axes, Axis
 from conjugauge.models.core.errors import InputError
 
 STARTS = 8
+AS_WRITTEN = (
+    "This shows whether the draws match the model as written, not that the model is the one "
+    "intended."
+)
 
 
 class ModelGraphs:
@@ -55,6 +60,12 @@ class ModelGraphs:
                 self.deterministics[variable.name] = cause_of(error)
         self._forward = self._graph([self._transformed(rv) for rv in model.free_RVs])
 
+    @cached_property
+    def initial_point(self) -> Point:
+        """With no jitter."""
+        start = make_initial_point_fn(model=self.model, return_transformed=False)(0)
+        return {name: np.asarray(value)[None] for name, value in start.items()}
+
     def axes(self, name: str, shape: tuple[int, ...]) -> Axes:
         dims = self.model.named_vars_to_dims.get(name) or (None,) * len(shape)
         return tuple(
@@ -69,6 +80,12 @@ class ModelGraphs:
             model.basic_RVs, rvs_to_values=values, rvs_to_transforms=dict.fromkeys(values)
         ) + replace_rvs_by_values(model.potentials, rvs_to_values=values)
         return zip(model.basic_RVs + model.potentials, map(self._of_inputs, graphs), strict=True)
+
+    def log_prior(self, name: str, values: Values) -> Array:
+        """Of each element of one variable, given its parents."""
+        [prior] = (graph for source, graph in self.log_densities() if source.name == name)
+        with np.errstate(all="ignore"):
+            return NumpyGraph(self.inputs, Flattener({})([prior])).on_rows(dict(values))[0]
 
     def unconstrained(self, values: Values) -> dict[str, Array]:
         """Draws as the sampler sees them. One that a transform rules out has NaN in it."""

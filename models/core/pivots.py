@@ -120,3 +120,17 @@ def bartlett_pivots(
         yield Pivot(
             f"{name} Bartlett off-diagonal", scores, distribution, list(cells.flat), pool=pool
         )
+
+
+def dirichlet_draws(alpha: Array, rng: np.random.Generator, draws: int) -> Array:
+    """Normalised gammas, in logs: Gamma(a) is Gamma(a + 1) U^(1 / a), which does not underflow."""
+    shape = (draws, *alpha.shape)
+    logs = np.log(rng.gamma(alpha + 1, size=shape)) - rng.standard_exponential(shape) / alpha
+    return scipy.special.softmax(logs, axis=-1)
+
+
+def bartlett_factors(degrees: Array, rng: np.random.Generator, draws: int) -> Array:
+    """Random lower triangles, with these degrees of freedom along the diagonal."""
+    order = degrees.shape[-1]
+    below = np.tril(rng.standard_normal((draws, *degrees.shape, order)), -1)
+    return below + np.sqrt(rng.chisquare(degrees, below.shape[:-1]))[..., None] * np.eye(order)

@@ -1,8 +1,4 @@
 """Recognise closed forms, whole or conditional, in a PyMC model that someone else wrote.
 
-It may import the log density in `references`, and `models`.
+It may import the rest of `references` but `numerical`.
 """
-
-from conjugauge.analysis.references.conjugate.search import recognise
-
-__all__ = ["recognise"]

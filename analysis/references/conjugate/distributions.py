@@ -9,10 +9,12 @@ from dataclasses import dataclass
 from typing import Protocol, Self
 
 import numpy as np
-from scipy.special import expit, softmax
+import scipy
+from scipy.special import betaln, expit, gammaln, softmax
 
 from conjugauge.analysis.references.terms import Conditional
 from conjugauge.models.core.arrays import Array, diagonal
+from conjugauge.models.core.pivots import bartlett_factors, dirichlet_draws
 
 HUGE = 2.0**160
 """So far out that one coefficient's term leaves no trace of the other, whatever the units."""
@@ -29,6 +31,13 @@ class Distribution(Protocol):
         """The log density, up to a constant."""
 
     def gradient(self, x: Array) -> Array: ...
+
+    @property
+    def log_normaliser(self) -> Array:
+        """The log integral of the kernel, for each entry of the batch."""
+
+    def random(self, rng: np.random.Generator, draws: int) -> Array:
+        """Shape (draw, batch, size)."""
 
     def per_sd(self, x: Array, gradient: Array) -> Array:
         """A gradient in units of the distribution's own spread, and along the support."""
@@ -79,6 +88,13 @@ class Beta:
     def gradient(self, x: Array) -> Array:
         return (self.a - 1) / x - (self.b - 1) / (1 - x)
 
+    @property
+    def log_normaliser(self) -> Array:
+        return betaln(self.a, self.b).sum(-1)
+
+    def random(self, rng: np.random.Generator, draws: int) -> Array:
+        return rng.beta(self.a, self.b, (draws, *self.a.shape))
+
     def per_sd(self, x: Array, gradient: Array) -> Array:
         return gradient * x * (1 - x) * self._logit_sd
 
@@ -119,6 +135,17 @@ class Gamma:
 
     def gradient(self, x: Array) -> Array:
         return (self.power * (self.shape - self.rate * x**self.power) - 1) / x
+
+    @property
+    def log_normaliser(self) -> Array:
+        return np.sum(
+            gammaln(self.shape) - self.shape * np.log(self.rate) - np.log(abs(self.power)), -1
+        )
+
+    def random(self, rng: np.random.Generator, draws: int) -> Array:
+        return (rng.gamma(self.shape, size=(draws, *self.shape.shape)) / self.rate) ** (
+            1 / self.power
+        )
 
     def per_sd(self, x: Array, gradient: Array) -> Array:
         return gradient * x / np.sqrt(self.shape)
@@ -174,6 +201,13 @@ class Dirichlet:
 
     def gradient(self, x: Array) -> Array:
         return _flat((self.alpha - 1) / self._grouped(x))
+
+    @property
+    def log_normaliser(self) -> Array:
+        return np.sum(gammaln(self.alpha).sum(-1) - gammaln(self.alpha.sum(-1)), -1)
+
+    def random(self, rng: np.random.Generator, draws: int) -> Array:
+        return _flat(dirichlet_draws(self.alpha, rng, draws))
 
     def per_sd(self, x: Array, gradient: Array) -> Array:
         p = self._grouped(x)
@@ -233,6 +267,16 @@ class Wishart:
     def gradient(self, x: Array) -> Array:
         weight = (self.dof - self.order - 1)[..., None, None]
         return _flat(weight * np.linalg.inv(self._grouped(x)) - self.scatter) / 2
+
+    @property
+    def log_normaliser(self) -> Array:
+        volume = self.dof / 2 * np.linalg.slogdet(self.scatter / 2)[1]
+        return np.sum(scipy.special.multigammaln(self.dof / 2, self.order) - volume, -1)
+
+    def random(self, rng: np.random.Generator, draws: int) -> Array:
+        bartlett = bartlett_factors(self.dof[..., None] - np.arange(self.order), rng, draws)
+        half = np.linalg.inv(np.linalg.cholesky(self.scatter)).mT @ bartlett
+        return _flat(half @ half.mT)
 
     def per_sd(self, x: Array, gradient: Array) -> Array:
         root, slope = cholesky(self._grouped(x)), self._grouped(gradient)

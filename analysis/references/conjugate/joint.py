@@ -48,9 +48,9 @@ class ScaledNormal:
     scale: ConjugateBlock
     scale_distribution: Gamma | Wishart
     """The marginal distribution of the scale block."""
-    reference: Normal
-    """The normal block's distribution when the variances are `reference_variances`."""
-    reference_variances: Array
+    unit_normal: Normal
+    """The normal block's distribution when the variances are `unit_variances`."""
+    unit_variances: Array
     owner: Array
     """For each normal element, the variance that scales it, or -1 if none does."""
 

@@ -146,6 +146,13 @@ class Normal:
     def gradient(self, x: Array) -> Array:
         return -self._apply(self.root, self.scores(x))
 
+    @property
+    def log_normaliser(self) -> Array:
+        return (self.mean.shape[-1] * np.log(2 * np.pi) - self.log_det) / 2
+
+    def random(self, rng: np.random.Generator, draws: int) -> Array:
+        return self.probe(rng.standard_normal((draws, *self.mean.shape)))
+
     def per_sd(self, x: Array, gradient: Array) -> Array:
         return self._divide(self.root, gradient, lower=False)
 

@@ -4,19 +4,18 @@ No finite set of probes can rule out a spike between two of them. But a spike ne
 that no recognised density has, and a step needs a comparison whose result changes.
 """
 
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from pymc.distributions import transforms
 from pymc.logprob.transforms import IntervalTransform
 from pytensor.graph.basic import Apply, Constant, Variable
 from pytensor.graph.traversal import ancestors, toposort
 
-from conjugauge.analysis.references.flatten import Flattener, NotRecognised
+from conjugauge.analysis.references.bounds import BOUNDS, SUPPORTS, bounds, transform_of
+from conjugauge.analysis.references.flatten import NotRecognised
 from conjugauge.analysis.references.graph import (
     INCREMENTING,
     JOINING,
@@ -27,17 +26,6 @@ from conjugauge.analysis.references.graph import (
     take,
 )
 from conjugauge.analysis.references.terms import BlockDensity, LogpTerm
-from conjugauge.models.core.arrays import Array
-
-# By name, since pymc.dims has classes of its own for the same transforms.
-_SUPPORTS = {
-    "LogTransform": "positive",
-    "LogExpM1": "positive",
-    "LogOddsTransform": "unit",
-    "SimplexTransform": "simplex",
-    "CholeskyCovTransform": "matrix",
-}
-_BOUNDS = {"real": (-np.inf, np.inf), "positive": (0, np.inf), "unit": (0, 1)}
 
 _ORDERING = {"LT", "LE", "GT", "GE"}
 _FLAT = {"EQ", "NEQ", "IsNan", "IsInf", "Shape", "Shape_i"}
@@ -52,30 +40,13 @@ _CURVED = {
 }  # fmt: skip
 
 
-def _transform(model: pm.Model, rv: Any) -> Any:
-    return model.rvs_to_transforms[rv] or transforms._default_transform(rv.owner.op, rv)
-
-
-def bounds(model: pm.Model, rv: Any) -> tuple[Array, Array]:
-    """The variable's fixed lower and upper bounds, infinite where it has none."""
-    transform = _transform(model, rv)
-    limits = list(_BOUNDS.get(_SUPPORTS.get(type(transform).__name__, ""), _BOUNDS["real"]))
-    if isinstance(transform, IntervalTransform):
-        for side, limit in enumerate(transform.get_a_and_b(rv.owner.inputs)[:2]):
-            with suppress(NotRecognised):
-                [fixed] = Flattener({})([pt.as_tensor(limit)])
-                if isinstance(fixed, Constant):
-                    limits[side] = fixed.data
-    return np.asarray(limits[0], dtype=float), np.asarray(limits[1], dtype=float)
-
-
 def support(model: pm.Model, rv: Any) -> str:
     """Where a sampler can put the variable. A transform narrows this without changing `logp`."""
     if not rv.dtype.startswith("float"):
         raise NotRecognised("it is discrete")
     if rv.dtype != "float64":
         raise NotRecognised(f"it is {rv.dtype}, too coarse to confirm a closed form")
-    transform = _transform(model, rv)
+    transform = transform_of(model, rv)
     if transform is None:
         return "real"
     if isinstance(transform, IntervalTransform):
@@ -83,19 +54,19 @@ def support(model: pm.Model, rv: Any) -> str:
         if not set(model.basic_RVs).isdisjoint(ancestors(limits)):
             raise NotRecognised("its bounds depend on other variables")
         lower, upper = bounds(model, rv)
-        for name, (low, high) in _BOUNDS.items():
+        for name, (low, high) in BOUNDS.items():
             if np.all(lower == low) and np.all(upper == high):
                 return name
         raise NotRecognised(
             f"its prior is cut off at the bounds {lower.max():g} and {upper.min():g}"
         )
     kind = type(transform)
-    if kind.__name__ not in _SUPPORTS or not kind.__module__.startswith("pymc."):
+    if kind.__name__ not in SUPPORTS or not kind.__module__.startswith("pymc."):
         raise NotRecognised(f"its transform ({kind.__name__}) constrains it")
     # pymc.dims can put the simplex along any axis.
     if hasattr(transform, "core_dim") and transform.core_dim != rv.type.dims[-1]:
         raise NotRecognised("it does not sum to 1 along its last axis")
-    return _SUPPORTS[kind.__name__]
+    return SUPPORTS[kind.__name__]
 
 
 @dataclass(frozen=True)

@@ -4,70 +4,74 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 import numpy as np
-import pymc as pm
 
-from conjugauge.analysis.references.conjugate.answer import Answer, Fixed, Given, Recognised, Scaled
+from conjugauge.analysis.references.conjugate.closed_form import RecognisedPosterior
 from conjugauge.analysis.references.conjugate.confirm import ConjugateBlock, find_block
 from conjugauge.analysis.references.conjugate.distributions import Gamma, Wishart
 from conjugauge.analysis.references.conjugate.joint import independent, integrate_out
 from conjugauge.analysis.references.conjugate.normal import Normal
-from conjugauge.analysis.references.conjugate.screen import bounds, support
+from conjugauge.analysis.references.conjugate.parts import Fixed, Given, Recognised, Scaled
+from conjugauge.analysis.references.conjugate.screen import Branches, support
 from conjugauge.analysis.references.flatten import NotRecognised
-from conjugauge.analysis.references.graph import NumpyGraph
 from conjugauge.analysis.references.model import ModelGraphs, cause_of
-from conjugauge.analysis.references.terms import ModelDensity
-from conjugauge.models.core.reference import Reference
+from conjugauge.analysis.references.terms import BlockDensity, ModelDensity
 
 MOST_JOINED = 100
 """Past this many elements, normal variables that are solved anew at each draw are kept apart."""
 
 
-def recognise(model: pm.Model) -> Reference:
-    """The exact posterior of a model, or as much of it as has a closed form.
+def closed_form(graphs: ModelGraphs) -> RecognisedPosterior | None:
+    """The whole posterior, if it has a closed form.
 
     >>> with pm.Model() as model:
-    ...     theta = pm.Uniform("theta")
-    ...     _ = pm.Binomial("heads", 10, theta, observed=7)
-    >>> reference = recognise(model)
-    >>> [pivot] = reference.pivots({"theta": np.array([0.5])})
-    >>> reference.scope, round(float(pivot.distribution.mean()), 6)
-    ('joint', 0.666667)
+    ...     _ = pm.Binomial("heads", 10, pm.Uniform("theta"), observed=7)
+    >>> round(float(closed_form(ModelGraphs(model))["theta"].mean()), 6)
+    0.666667
     """
-    graphs = ModelGraphs(model)
+    # Most models fail at a glance, and need no probing.
+    try:
+        for rv in graphs.model.free_RVs:
+            support(graphs.model, rv)
+        density = ModelDensity(graphs)
+        for name in graphs.variables:
+            Branches(BlockDensity(density, [name]))
+    except Exception:
+        return None
+    parts, unchecked = recognise(graphs, density, give_up=True)
+    whole = [part for part in parts if not isinstance(part, Given)]
+    return (
+        None
+        if unchecked or len(whole) < len(parts)
+        else RecognisedPosterior(graphs, density, whole)
+    )
+
+
+def recognise(
+    graphs: ModelGraphs, density: ModelDensity | None = None, give_up: bool = False
+) -> tuple[list[Recognised], dict[str, str]]:
+    """What has a closed form, alone or given the rest, and for each other variable why it
+    has none.
+    """
     # The probes are fixed, so that a model always gets the same answer.
-    rng = np.random.default_rng(0)
+    model, rng = graphs.model, np.random.default_rng(0)
+    blocks, reasons = {}, {}
     with np.errstate(all="ignore"):
         try:
-            density = ModelDensity(graphs)
+            density = density or ModelDensity(graphs)
         except Exception as error:
-            unchecked = dict.fromkeys(graphs.shapes, cause_of(error))
-            return Answer(graphs.variables, "conditional", unchecked, [], {}, graphs=graphs)
-        blocks, unchecked = _single_blocks(model, density, rng)
+            return [], dict.fromkeys(graphs.shapes, cause_of(error))
+        # Unconstrained variables go first, to move the starting points towards the data.
+        for rv in sorted(model.free_RVs, key=lambda rv: model.rvs_to_transforms[rv] is not None):
+            try:
+                blocks[rv.name] = find_block(density, [rv.name], support(model, rv), rng)
+            except Exception as error:
+                reasons[rv.name] = cause_of(error)
+                if give_up:
+                    return [], reasons
         parts = [
             part for own in _linked_groups(density) for part in _parts(density, own, blocks, rng)
         ]
-    whole = not unchecked and not any(isinstance(part, Given) for part in parts)
-    limits = {name: bounds(model, model[name]) for name in unchecked}
-    discrete = {
-        term.name: NumpyGraph(density.inputs, [term.value])
-        for term in density.terms
-        if term.name in graphs.discrete
-    }
-    scope = "joint" if whole else "conditional"
-    return Answer(graphs.variables, scope, unchecked, parts, limits, discrete, graphs)
-
-
-def _single_blocks(
-    model: pm.Model, density: ModelDensity, rng: np.random.Generator
-) -> tuple[dict[str, ConjugateBlock], dict[str, str]]:
-    blocks, reasons = {}, {}
-    # Unconstrained variables go first, to move the starting points towards the data.
-    for rv in sorted(model.free_RVs, key=lambda rv: model.rvs_to_transforms[rv] is not None):
-        try:
-            blocks[rv.name] = find_block(density, [rv.name], support(model, rv), rng)
-        except Exception as error:
-            reasons[rv.name] = cause_of(error)
-    return blocks, {name: reasons[name] for name in density.shapes if name in reasons}
+    return parts, {name: reasons[name] for name in density.shapes if name in reasons}
 
 
 def _linked_groups(density: ModelDensity) -> list[list[str]]:

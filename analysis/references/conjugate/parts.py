@@ -1,8 +1,7 @@
 """Recognised distributions as pivots: the form in which the check takes any exact answer."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -24,21 +23,19 @@ from conjugauge.analysis.references.conjugate.distributions import (
 )
 from conjugauge.analysis.references.conjugate.joint import ScaledNormal
 from conjugauge.analysis.references.conjugate.normal import Normal
-from conjugauge.analysis.references.graph import NumpyGraph, take
-from conjugauge.analysis.references.model import ModelGraphs
+from conjugauge.analysis.references.graph import Point
 from conjugauge.analysis.references.terms import Conditional
 from conjugauge.models.core.arrays import Array, Values, diagonal
 from conjugauge.models.core.axes import Axes, element_labels, shape_of
 from conjugauge.models.core.pivots import (
     JOINT,
-    ROUNDING_SLACK,
     bartlett_pivots,
     covariance_root,
     diagonal_pivot,
     share_marginals,
     stick_pivot,
 )
-from conjugauge.models.core.reference import OutsideSupport, Pivot
+from conjugauge.models.core.reference import Pivot
 from conjugauge.models.numerics.marginals import student_t
 
 type Variables = Mapping[str, Axes]
@@ -54,6 +51,13 @@ class Fixed:
     """A block that depends on no other variable."""
 
     block: ConjugateBlock
+
+    def random(self, rng: np.random.Generator, draws: int) -> dict[str, Array]:
+        return self.block.density.unpack(self.block.distribution.random(rng, draws)[:, 0])
+
+    def centre(self) -> tuple[Point, float]:
+        """A point, with its log density."""
+        return _centre(self.block, self.block.distribution)
 
     def pivots(self, draws: Values, variables: Variables) -> Iterator[Pivot]:
         distribution, density = self.block.distribution, self.block.density
@@ -81,6 +85,30 @@ class Scaled:
 
     joint: ScaledNormal
 
+    def random(self, rng: np.random.Generator, draws: int) -> dict[str, Array]:
+        joint, normal = self.joint, self.joint.normal
+        scale = joint.scale_distribution.random(rng, draws)[:, 0]
+        values = joint.scale.density.unpack(scale)
+        if self._only_rescales:
+            noise = joint.unit_normal.random(rng, draws)[:, 0] - joint.unit_normal.mean
+            return values | normal.density.unpack(
+                joint.unit_normal.mean + noise * self._growth(scale)
+            )
+        given = Conditional(
+            normal.density, normal.density.unpack(joint.unit_normal.mean.repeat(draws, 0)) | values
+        )
+        step = PRECISION_ELEMENTS // joint.unit_normal.root.size + 1
+        parts = [normal.solve(given[i : i + step]).random(rng, 1)[0] for i in range(0, draws, step)]
+        return values | normal.density.unpack(np.vstack(parts))
+
+    def centre(self) -> tuple[Point, float]:
+        normal = self.joint.normal
+        scale, marginal = _centre(self.joint.scale, self.joint.scale_distribution)
+        mean, given = _centre(
+            normal, normal.solve(Conditional(normal.density, normal.start.point | scale))
+        )
+        return scale | mean, marginal + given
+
     def pivots(self, draws: Values, variables: Variables) -> Iterator[Pivot]:
         joint, density = self.joint, self.joint.normal.density
         [scale] = joint.scale.names
@@ -91,13 +119,13 @@ class Scaled:
             parameter[0, joint.owner]
             for parameter in joint.scale_distribution.variance_distributions
         )
-        growth = np.where(scaled, rate / shape / joint.reference_variances[joint.owner], 1)
+        growth = np.where(scaled, rate / shape / joint.unit_variances[joint.owner], 1)
         parameters = [
             density.unpack(parameter)
             for parameter in (
                 np.where(scaled, 2 * shape, np.inf),
-                joint.reference.mean,
-                np.sqrt(joint.reference.variance * growth),
+                joint.unit_normal.mean,
+                np.sqrt(joint.unit_normal.variance * growth),
             )
         ]
         for name in joint.normal.names:
@@ -110,18 +138,36 @@ class Scaled:
             paired = scale_shape in ((), pivot.values.shape[1:])
             yield replace(pivot, scaled_by=scale if paired else None)
 
-    def _scores(self, draws: Values) -> Array:
-        joint, clusters = self.joint, self.joint.reference.clusters
+    @property
+    def _only_rescales(self) -> bool:
+        """Each cluster of normal elements has one variance."""
+        joint, clusters = self.joint, self.joint.unit_normal.clusters
         first_owner = joint.owner[clusters.members[:, :1]].repeat(clusters.width, axis=1)
-        if isinstance(joint.scale_distribution, Wishart) or any(
-            clusters.scatter(first_owner) != joint.owner
-        ):
+        return isinstance(joint.scale_distribution, Gamma) and all(
+            clusters.scatter(first_owner) == joint.owner
+        )
+
+    def _growth(self, scale: Array) -> Array:
+        """Each normal element's SD at these values of the scale, over that of
+        `joint.unit_normal`.
+        """
+        joint = self.joint
+        growth = (joint.scale_distribution.variances(scale) / joint.unit_variances)[:, joint.owner]
+        return np.sqrt(np.where(joint.owner >= 0, growth, 1))
+
+    def _scores(self, draws: Values) -> Array:
+        joint = self.joint
+        if not self._only_rescales:
             return _conditional_scores(joint.normal, draws)
-        # Each cluster has one variance, which only rescales its scores.
-        variances = joint.scale_distribution.variances(joint.scale.density.pack(dict(draws)))
-        growth = (variances / joint.reference_variances)[:, joint.owner]
-        [scores] = joint.reference.scores(joint.normal.density.pack(dict(draws))[None])
-        return scores / np.sqrt(np.where(joint.owner >= 0, growth, 1))
+        [scores] = joint.unit_normal.scores(joint.normal.density.pack(dict(draws))[None])
+        return scores / self._growth(joint.scale.density.pack(dict(draws)))
+
+
+def _centre(block: ConjugateBlock, distribution: Distribution) -> tuple[Point, float]:
+    point = distribution.probe(np.zeros((1, 1, block.density.size)))
+    return block.density.unpack(point[0]), (
+        distribution.kernel(point) - distribution.log_normaliser
+    ).item()
 
 
 @dataclass(frozen=True)
@@ -156,50 +202,6 @@ class Given:
 
 
 type Recognised = Fixed | Scaled | Given
-
-
-@dataclass(frozen=True)
-class Answer:
-    """What was recognised in a model. It is a `Reference`."""
-
-    variables: Variables
-    scope: str
-    unchecked: Mapping[str, str]
-    parts: Sequence[Recognised]
-    bounds: Mapping[str, tuple[Array, Array]]
-    """For the variables that are only conditioned on, since no distribution of theirs rules out a
-    draw.
-    """
-    discrete_priors: Mapping[str, NumpyGraph] = field(default_factory=dict)
-    """The bounds of a discrete variable show only in its log density."""
-    graphs: ModelGraphs | None = None
-
-    def pivots(self, draws: Values) -> Iterator[Pivot]:
-        numbers = {name: np.asarray(draws[name], dtype=float) for name in self.variables}
-        for name, (low, high) in self.bounds.items():
-            values = numbers[name]
-            slack = ROUNDING_SLACK * np.abs(values)
-            with np.errstate(invalid="ignore"):
-                outside = (low - values > slack) | (values - high > slack)
-            if outside.any():
-                raise OutsideSupport(
-                    f"{name} has a draw of {values[outside][0]:.6g}, which its prior rules out"
-                )
-        for name, prior in self.discrete_priors.items():
-            if _rules_out(prior, numbers):
-                raise OutsideSupport(f"{name} has a draw that its prior rules out")
-        for part in self.parts:
-            with np.errstate(all="ignore"):
-                pivots = list(part.pivots(numbers, self.variables))
-            yield from pivots
-
-
-def _rules_out(prior: NumpyGraph, draws: dict[str, Array]) -> bool:
-    # The prior of an unchecked variable may hold code that cannot be run here.
-    with suppress(Exception), np.errstate(all="ignore"):
-        chunks = prior.chunks(max(map(len, draws.values())))
-        return any(np.isneginf(prior(take(draws, rows))[0]).any() for rows in chunks)
-    return False
 
 
 def _holds(density: Conditional, distribution: Distribution, solve: Solver | None) -> Array:
@@ -298,3 +300,11 @@ def _independent_pivots(
         factor = np.where(finite, upper.mT @ root, np.nan)
         degrees = distribution.dof.reshape(*shape[:-2], 1) - np.arange(distribution.order)
         yield from bartlett_pivots(name, factor, degrees, axes)
+
+
+def pivots_of(parts: Sequence[Recognised], draws: Values, variables: Variables) -> Iterator[Pivot]:
+    numbers = {name: np.asarray(draws[name], dtype=float) for name in variables}
+    for part in parts:
+        with np.errstate(all="ignore"):
+            pivots = list(part.pivots(numbers, variables))
+        yield from pivots

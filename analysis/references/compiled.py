@@ -1,0 +1,173 @@
+"""A model's log density and gradient on the unconstrained scale, compiled once by PyTensor."""
+
+import warnings
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from itertools import accumulate
+from math import prod
+from typing import Any
+
+import numpy as np
+import pytensor
+import pytensor.tensor as pt
+from pymc.pytensorf import compile as compile_graph
+from pytensor.compile.sharedvalue import SharedVariable
+from pytensor.graph.replace import clone_replace
+from pytensor.graph.rewriting.utils import rewrite_graph
+from pytensor.graph.traversal import graph_inputs
+from pytensor.tensor.random.type import RandomType
+
+from conjugauge.analysis.references.model import ModelGraphs
+from conjugauge.analysis.sampling.samplers import repeatable
+from conjugauge.models.core.arrays import Array, Values
+
+VALUES_PER_CHUNK = 2**20
+ROWS_PER_CHUNK = 1024
+
+
+class NoReference(Exception):
+    """No reference can be certified. The message gives the cause."""
+
+
+class Hopeless(NoReference):
+    """No other way of integrating could do better."""
+
+
+@dataclass(frozen=True)
+class Evaluated:
+    """Each array has a row for each point."""
+
+    value: Array
+    """The log density with its Jacobian. Where it cannot be computed it is -inf, as for a
+    sampler.
+    """
+    gradient: Array
+    constrained: Array
+    """The natural values of the variables that have a transform."""
+    terms: Array
+    """For a model with discrete variables, the log density of each element and observation."""
+
+
+class LogDensity:
+    """The variables lie end to end in one vector, with discrete ones as whole floats."""
+
+    def __init__(self, graphs: ModelGraphs) -> None:
+        self.graphs, model = graphs, graphs.model
+        free = graphs.unconstrained(graphs.starts[0])
+        self.shapes = {name: values.shape[1:] for name, values in free.items()}
+        self.places = _laid_out(self.shapes)
+        self.size = sum(map(len, self.places.values()))
+        self.transformed = [rv.name for rv in model.free_RVs if model.rvs_to_transforms[rv]]
+        self.is_discrete = np.zeros(self.size, bool)
+        for name in graphs.discrete:
+            self.is_discrete[self.places[name]] = True
+        self._natural_places = _laid_out({name: graphs.shapes[name] for name in self.transformed})
+        self.spent, self.budget = 0, np.inf
+        self.advance: Callable[[int], Any] = lambda count: None
+        with warnings.catch_warnings(), repeatable():
+            warnings.simplefilter("ignore")
+            self._compile()
+
+    def _compile(self) -> None:
+        model = self.graphs.model
+        values = [model.rvs_to_values[rv] for rv in model.free_RVs]
+        natural = model.replace_rvs_by_values([model[name] for name in self.transformed])
+        terms = model.logp(sum=False) if self.graphs.discrete else []
+        logp: Any = rewrite_graph(model.logp(), include=("canonicalize", "stabilize"))
+        try:
+            gradient = [
+                pt.zeros(len(self.places[name])) if name in self.graphs.discrete else None
+                for name in self.places
+            ]
+            smooth = [value for value, own in zip(values, gradient, strict=True) if own is None]
+            found = iter(pt.grad(logp, smooth, disconnected_inputs="ignore") if smooth else ())
+            gradient = [next(found) if own is None else own for own in gradient]
+            self.has_gradient = True
+        except (NotImplementedError, pytensor.gradient.NullTypeGradError):
+            gradient, self.has_gradient = [pt.zeros(self.size)], False
+
+        point = pt.TensorType("float64", (self.size,))("point")
+        replacements = {
+            value: value.type.filter_variable(
+                point[own.start : own.stop].reshape(shape).astype(value.dtype)
+            )
+            for value, own, shape in zip(
+                values, self.places.values(), self.shapes.values(), strict=True
+            )
+        }
+        flat = [_flat(own) for own in (logp, *gradient, *natural, *terms)]
+        for leaf in graph_inputs(flat):
+            if isinstance(leaf.type, RandomType):
+                raise Hopeless("the log density is itself random, as with minibatches")
+            if isinstance(leaf, SharedVariable):
+                replacements[leaf] = leaf.type.make_constant(leaf.get_value())
+        with model:
+            function = compile_graph(
+                [point], [clone_replace(pt.concatenate(flat), replacements)], mode="NUMBA"
+            )
+        # Called directly, it skips PyTensor's checks of its input, which cost more than a small
+        # model.
+        self._function = function.vm.jit_fn
+        start = np.nan_to_num(self.pack(self.graphs.starts[0])[0], posinf=0, neginf=0)
+        self._width = len(self._function(start)[0])
+
+    def pack(self, values: Values) -> Array:
+        """Points from draws of the natural variables."""
+        free = self.graphs.unconstrained(values)
+        return np.hstack([x.reshape(len(x), -1) for x in free.values()], dtype=float)
+
+    def natural(self, points: Array, constrained: Array | None = None) -> dict[str, Array]:
+        """`constrained` is that of an earlier evaluation at these points."""
+        constrained = self(points).constrained if constrained is None else constrained
+        values = {name: points[:, own] for name, own in self.places.items()}
+        values |= {name: constrained[:, own] for name, own in self._natural_places.items()}
+        return {
+            name: x.reshape(len(x), *self.graphs.shapes[name]).astype(
+                np.int64 if name in self.graphs.discrete else float
+            )
+            for name, x in values.items()
+        }
+
+    def name_at(self, place: int | np.integer) -> str:
+        return next(name for name, own in self.places.items() if int(place) in own)
+
+    def __call__(self, points: Array) -> Evaluated:
+        self.spent += len(points)
+        if self.spent > self.budget:
+            raise Hopeless(
+                f"the search used up its budget of {self.budget:,} evaluations, which budget= "
+                f"raises"
+            )
+        points, table = (
+            np.ascontiguousarray(points, float),
+            np.full((len(points), self._width), np.nan),
+        )
+        usable, function = np.flatnonzero(np.isfinite(points).all(1)), self._function
+        for start in range(0, len(usable), ROWS_PER_CHUNK):
+            rows = usable[start : start + ROWS_PER_CHUNK]
+            for row in rows.tolist():
+                try:
+                    table[row] = function(points[row])[0]
+                except (ArithmeticError, AssertionError, IndexError, ValueError):
+                    continue
+            self.advance(len(rows))
+        ends = np.cumsum([1, self.size, sum(map(len, self._natural_places.values()))])
+        value, *rest = np.split(table, ends, axis=1)
+        return Evaluated(np.where(np.isfinite(value[:, 0]), value[:, 0], -np.inf), *rest)
+
+    def chunks(self, rows: int, per_row: int = 1) -> list[slice]:
+        """Slices whose evaluations, `per_row` for each row, need little memory."""
+        step = max(VALUES_PER_CHUNK // (self._width * per_row), 1)
+        return [slice(start, start + step) for start in range(0, rows, step)]
+
+
+def _flat(variable: Any) -> Any:
+    return pt.as_tensor(variable, allow_xtensor_conversion=True).ravel().astype("float64")
+
+
+def _laid_out(shapes: Mapping[str, tuple[int, ...]]) -> dict[str, range]:
+    sizes = [prod(shape) for shape in shapes.values()]
+    return {
+        name: range(end - size, end)
+        for name, size, end in zip(shapes, sizes, accumulate(sizes), strict=True)
+    }
