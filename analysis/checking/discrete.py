@@ -5,10 +5,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtri, rel_entr
 
 from conjugauge.models.core.arrays import Array
 
 LEAST_MOVES = 20
+DOUBT_LEVEL = 0.02
 
 
 def measure_discrete(series: Array, distribution: Any, shape: tuple[int, ...]) -> dict[str, Array]:
@@ -31,8 +33,11 @@ def unsettled(table: pd.DataFrame, draws: float, tolerance: float) -> Iterator[s
     """Quantities whose rare values are off by more than the tolerance, though no test rejects."""
     if "value" not in table:
         return
-    mass, share = table["value mass"], table["value share"]
-    variance = mass * (1 - mass) * (1 / draws + 1 / table["reference location"])
-    surprising = (share - mass).abs() > 2.33 * np.sqrt(variance)
+    table = table.dropna(subset="value")
+    # A value that the reference never drew is only known to be rare.
+    least = 1 / table["reference location"]
+    mass, share = table["value mass"].clip(least, 1 - least), table["value share"]
+    divergence = rel_entr(share, mass) + rel_entr(1 - share, 1 - mass)
+    deviate = np.sqrt(2 * divergence.clip(0) / (1 / draws + least))
     far = (table["sampled_sd"] / table["exact_sd"] - 1).abs() > tolerance
-    yield from table.index[surprising & far & ~table["constant"]]
+    yield from table.index[(deviate > -ndtri(DOUBT_LEVEL / len(table))) & far & ~table["constant"]]

@@ -23,6 +23,8 @@ from conjugauge.models.core.arrays import Array, Values
 
 VALUES_PER_CHUNK = 2**20
 ROWS_PER_CHUNK = 1024
+# In the log density.
+ROUNDING_NOISE = 0.05
 
 
 class NoReference(Exception):
@@ -131,13 +133,16 @@ class LogDensity:
     def name_at(self, place: int | np.integer) -> str:
         return next(name for name, own in self.places.items() if int(place) in own)
 
-    def __call__(self, points: Array) -> Evaluated:
-        self.spent += len(points)
+    def charge(self, evaluations: int) -> None:
+        self.spent += evaluations
         if self.spent > self.budget:
             raise Hopeless(
                 f"the search used up its budget of {self.budget:,} evaluations, which budget= "
                 f"raises"
             )
+
+    def __call__(self, points: Array) -> Evaluated:
+        self.charge(len(points))
         points, table = (
             np.ascontiguousarray(points, float),
             np.full((len(points), self._width), np.nan),
@@ -154,6 +159,12 @@ class LogDensity:
         ends = np.cumsum([1, self.size, sum(map(len, self._natural_places.values()))])
         value, *rest = np.split(table, ends, axis=1)
         return Evaluated(np.where(np.isfinite(value[:, 0]), value[:, 0], -np.inf), *rest)
+
+    def is_stable(self, points: Array) -> Array:
+        """Far out, huge terms can cancel to any value at all. It changes with the last digits."""
+        nudges = np.where(self.is_discrete, 0, np.array([0, 4e-15, -4e-15, 9e-15])[:, None])
+        values = self((points[:, None] * (1 + nudges)).reshape(-1, self.size)).value.reshape(-1, 4)
+        return np.ptp(values, axis=1) < ROUNDING_NOISE
 
     def chunks(self, rows: int, per_row: int = 1) -> list[slice]:
         """Slices whose evaluations, `per_row` for each row, need little memory."""

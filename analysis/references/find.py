@@ -3,8 +3,6 @@
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from conjugauge.models.core.closed_form import posterior_of
 from conjugauge.models.core.errors import InputError, UndefinedError
 from conjugauge.models.core.validation import checked_seed, is_pymc_model, require_counts
@@ -65,8 +63,7 @@ def _of_model(model: Any, search: Search) -> Any:
     from conjugauge.analysis.references.compiled import LogDensity, NoReference
     from conjugauge.analysis.references.conjugate.search import closed_form
     from conjugauge.analysis.references.model import ModelGraphs, cause_of
-    from conjugauge.analysis.references.numerical.reference import NumericalReference
-    from conjugauge.analysis.references.numerical.search import integrate, searching
+    from conjugauge.analysis.references.numerical.reference import numerical_reference
     from conjugauge.analysis.references.unreferenced import Unreferenced
 
     graphs = ModelGraphs(model)
@@ -78,10 +75,7 @@ def _of_model(model: Any, search: Search) -> Any:
         return Unreferenced(
             graphs, None, str(error) if isinstance(error, NoReference) else cause_of(error)
         )
-    seed = search.seed or 0
     try:
-        with searching(density, search.budget, search.progress):
-            integral = integrate(density, np.random.default_rng(seed))
+        return numerical_reference(density, search.seed or 0, search.budget, search.progress)
     except NoReference as cause:
         return Unreferenced(graphs, density, str(cause))
-    return NumericalReference(integral, seed, search.budget)

@@ -37,10 +37,13 @@ class Mode:
         units = np.linalg.norm(self.basis, axis=1)
         return np.linalg.inv(self.basis / units[:, None]) / units
 
+    def squares(self, inner: Inner, points: Array) -> Array:
+        """Squared distances from the peak, in its own widths."""
+        return (((points - self.point)[:, inner.outer] @ self._inverse.T) ** 2).sum(1)
+
     def holds(self, inner: Inner, points: Array, values: Array) -> Array:
         """Whether each point is on this peak's own slopes."""
-        squares = (((points - self.point)[:, inner.outer] @ self._inverse.T) ** 2).sum(1)
-        return (squares < 4 + len(self.basis)) & (values <= self.value + 0.1)
+        return (self.squares(inner, points) < 4 + len(self.basis)) & (values <= self.value + 0.1)
 
 
 def summit(inner: Inner, start: Array, basis: Array | None = None) -> Mode:
@@ -67,9 +70,9 @@ def summit(inner: Inner, start: Array, basis: Array | None = None) -> Mode:
     raise NoReference("its density keeps rising, as in the neck of a funnel")
 
 
-def improper(inner: Inner, direction: Array) -> str:
+def improper(inner: Inner, direction: Array, how: str = "does not fall off along") -> str:
     name = inner.density.name_at(inner.outer[abs(direction).argmax()])
-    return f"the density does not fall off along {name}, so the posterior may be improper"
+    return f"the density {how} {name}, so the posterior may be improper"
 
 
 def along(inner: Inner, points: Array, steps: Array) -> Array:

@@ -29,6 +29,10 @@ MOST_TRIES = 3
 GOOD_EFFICIENCY = 0.65
 MOST_ADDED_COMPONENTS = 12
 MOST_ANCHORS = 128
+# For each outer dimension.
+FITTED_POINTS = 1_500
+# Fitting this many points to one component counts as an evaluation, so that the budget bounds it.
+FITS_PER_EVALUATION = 10
 
 
 @dataclass(frozen=True)
@@ -43,6 +47,10 @@ class Points:
     @classmethod
     def joined(cls, parts: Sequence["Points"]) -> "Points":
         return cls(*map(np.concatenate, zip(*(vars(own).values() for own in parts), strict=True)))
+
+
+def _or_nothing(log_weights: Array) -> Array:
+    return np.where(np.isfinite(log_weights), log_weights, -np.inf)
 
 
 def effective_size(log_weights: Array) -> float:
@@ -63,6 +71,30 @@ class Certificate:
     inner: str
 
 
+class Pool:
+    """The outer points of all rounds, weighted as one sample from all their proposals."""
+
+    def __init__(self, size: int) -> None:
+        self.proposals: list[tuple[Mixture, int]] = []
+        self.outer, self.log_target, self._log_sum = np.zeros((0, size)), np.zeros(0), np.zeros(0)
+
+    def add(self, mixture: Mixture, outer: Array, log_target: Array) -> None:
+        self.proposals.append((mixture, len(outer)))
+        outer, log_target = outer[np.isfinite(log_target)], log_target[np.isfinite(log_target)]
+        old = np.logaddexp(
+            self._log_sum, np.log(self.proposals[-1][1]) + mixture.log_density(self.outer)
+        )
+        new = np.logaddexp.reduce(
+            [np.log(count) + own.log_density(outer) for own, count in self.proposals]
+        )
+        self.outer, self._log_sum = np.vstack([self.outer, outer]), np.append(old, new)
+        self.log_target = np.append(self.log_target, log_target)
+
+    @property
+    def log_weights(self) -> Array:
+        return _or_nothing(self.log_target - self._log_sum)
+
+
 class Sampler:
     """One split of the variables, with a proposal that improves round by round."""
 
@@ -73,8 +105,7 @@ class Sampler:
         self.mixture = Mixture(shares, centres, np.array([mode.basis for mode in modes]))
         self.anchors = np.array([mode.point for mode in modes])
         """Points whose inner parts start the search for the mode of nearby points."""
-        self.rounds: list[tuple[Mixture, Array, Array]] = []
-        """Each one's proposal, outer points and log targets."""
+        self.pool = Pool(len(inner.outer))
 
     def lifted(self, outer: Array) -> Array:
         """Whole points, each with the inner part of its nearest anchor."""
@@ -91,10 +122,17 @@ class Sampler:
         for chunk in self.inner.density.chunks(count):
             points, log_q = self.inner.propose(self.lifted(outer[chunk]), self.rng)
             found = self.inner.density(points)
-            target = np.nan_to_num(found.value - log_q, nan=-np.inf, posinf=-np.inf, neginf=-np.inf)
-            weights = target - self.mixture.log_density(outer[chunk])
+            target = _or_nothing(found.value - log_q)
+            weights = _or_nothing(target - self.mixture.log_density(outer[chunk]))
             parts.append(Points(points, target, weights, found.value, found.constrained.copy()))
-        return Points.joined(parts)
+        sample = Points.joined(parts)
+        # The reserve reaches places where the density is only rounding error, and may seem huge.
+        for rows in np.array_split(np.argsort(-sample.log_weights), max(count // 8, 1)):
+            rows = rows[np.isfinite(sample.log_weights[rows])]
+            if not len(rows) or (stable := self.inner.density.is_stable(sample.points[rows])).all():
+                break
+            sample.log_weights[rows[~stable]] = sample.log_target[rows[~stable]] = -np.inf
+        return sample
 
     def certified(self) -> tuple[Points, Certificate]:
         for attempt in range(1, MOST_TRIES + 1):
@@ -149,20 +187,10 @@ class Sampler:
         points, values = self.inner.profile(sample.points[chosen])
         self.anchors = np.vstack([self.anchors, points[np.isfinite(values)]])
 
-    def _pooled(self) -> tuple[Array, Array, Array]:
-        """All rounds' points and targets, weighted as one sample from all their proposals."""
-        mixtures, outers, targets = zip(*self.rounds, strict=True)
-        outer, target = np.vstack(outers), np.concatenate(targets)
-        shares = np.log([len(own) / len(outer) for own in outers])
-        proposals = [
-            share + own.log_density(outer) for share, own in zip(shares, mixtures, strict=True)
-        ]
-        return outer, target, target - np.logaddexp.reduce(proposals)
-
     def learn_from(self, outer: Array, log_target: Array, grow: int) -> None:
         """Refit the mixture, with `grow` more components where it falls shortest."""
-        self.rounds.append((self.mixture, outer, log_target))
-        outer, target, log_weights = self._pooled()
+        self.pool.add(self.mixture, outer, log_target)
+        outer, target, log_weights = self.pool.outer, self.pool.log_target, self.pool.log_weights
         kept = np.flatnonzero(log_weights > log_weights.max() - 30)
         outer, target, log_weights = outer[kept], target[kept], log_weights[kept]
         # Weights that rest on a few points are tempered, so that the mixture moves and does not
@@ -177,7 +205,14 @@ class Sampler:
             if len(self.mixture.shares) + 1 <= room:
                 shortfall = log_weights + target - self.mixture.log_density(outer)
                 self.mixture = self.mixture.with_component_at(outer[shortfall.argmax()])
-        self.mixture = self.mixture.fitted(outer, softmax(tempered))
+        # Light points are thinned at random, and those that stay are made heavier to match.
+        weights = softmax(tempered)
+        least = 1 / (FITTED_POINTS * max(size, 4))
+        kept = np.flatnonzero(weights > least * self.rng.random(len(weights)))
+        self.inner.density.charge(
+            (len(kept) + len(outer) // 8) * len(self.mixture.shares) // FITS_PER_EVALUATION
+        )
+        self.mixture = self.mixture.fitted(outer[kept], np.maximum(weights[kept], least))
 
     def _final(self, efficiency: float, cost: float) -> Points:
         density = self.inner.density
@@ -202,8 +237,8 @@ class Sampler:
         k = pareto_k(log_weights)
         if not k <= MOST_PARETO_K:
             raise NoReference(f"its weights have a heavy tail (Pareto k is {k:.2f})")
-        if self.rounds:
-            outer, target, earlier = self._pooled()
+        if self.pool.proposals:
+            outer, target, earlier = self.pool.outer, self.pool.log_target, self.pool.log_weights
             uncovered = target - self.mixture.log_density(outer) > log_weights.max() + np.log(4)
             if softmax(earlier)[uncovered].sum() > MOST_UNCOVERED:
                 raise NoReference("the search saw mass that the final proposal misses")

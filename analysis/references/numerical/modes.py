@@ -40,6 +40,8 @@ class ModeSearch:
     def explore(self, starts: Array) -> None:
         if not len(self.inner.outer):
             return
+        if may_be_improper(self.inner.density.graphs.model):
+            self._refuse_a_level_ridge(self.heavy[0])
         self.climb_from(np.vstack([self._chosen(starts), self._chosen(self._thrown())]))
         self.climb_from(self._rays(self.heavy[0]))
         mirrored: set[int] = set()
@@ -56,6 +58,7 @@ class ModeSearch:
             return
         inner, best = self.inner, self.heavy[0]
         points, values = climb(inner, *inner.profile(starts), best.basis, self.modes)
+        values = np.where(inner.density.is_stable(points), values, -np.inf)
         for row in np.argsort(-values):
             # A low peak can still be heavy, if it is wide.
             if values[row] < self.heavy[0].value + LEAST_LOG_MASS - 10 - 3 * len(inner.outer):
@@ -66,8 +69,24 @@ class ModeSearch:
             if self._summits > MOST_SUMMITS or len(self.heavy) > MOST_MODES:
                 raise Hopeless(f"it has more than {MOST_MODES} modes, or a long ridge")
             mode = summit(inner, points[row], best.basis)
-            if not self._is_known(mode.point, mode.value):
+            if inner.density.is_stable(mode.point[None])[0] and not self._is_known(
+                mode.point, mode.value
+            ):
                 self.modes.append(mode)
+
+    def _refuse_a_level_ridge(self, mode: Mode) -> None:
+        """A peak draws a climb back. Along a level ridge, no search can show that the mass ends."""
+        inner, steps = self.inner, 3 * np.vstack([mode.basis.T, -mode.basis.T])
+        starts = inner.with_outer(mode.point, mode.point[inner.outer] + steps)
+        points, values = climb(inner, *inner.profile(starts), mode.basis)
+        ends = inner.profile((points + mode.point) / 2)
+        middles = climb(inner, *ends, mode.basis)
+        away, between = (mode.squares(inner, own) for own in (points, middles[0]))
+        # Halfway to a twin mode, a climb would go to one or the other.
+        level = (abs(values - mode.value) < 0.02) & (abs(middles[1] - mode.value) < 0.02)
+        if (level := level & (away > 2) & (between > away / 16) & (between < away * 0.6)).any():
+            direction = steps[level.argmax()] / np.linalg.norm(mode.basis, axis=1)
+            raise Hopeless(improper(inner, direction, "is level along a ridge in"))
 
     def _is_known(self, point: Array, value: float) -> bool:
         return any(mode.holds(self.inner, point[None], np.array([value]))[0] for mode in self.modes)
@@ -75,6 +94,7 @@ class ModeSearch:
     def _chosen(self, points: Array) -> Array:
         """The highest of these, and as many others: a far mode's slopes may start low."""
         points, values = self.inner.profile(points[: 4 * self._effort])
+        values = np.where(self.inner.density.is_stable(points), values, -np.inf)
         order = np.argsort(-values)[: np.isfinite(values).sum()]
         half = self._effort // 2
         return points[np.append(order[:half], self.rng.permutation(order[half:])[:half])]
@@ -141,11 +161,12 @@ class ModeSearch:
         values = along(inner, mode.point[None], steps.reshape(-1, len(sd))).reshape(steps.shape[:2])
         if may_be_improper(inner.density.graphs.model):
             for direction, own in zip(directions, values, strict=True):
-                # The mass at each distance, per unit of its logarithm, must fall.
-                mass = (own + np.log(distances))[np.isfinite(own)]
-                level = len(mass) > 2 and abs(np.diff(own[np.isfinite(own)][-2:])[0]) < 1
-                if level and mass[-1] > mass[-2] - 0.05:
-                    raise Hopeless(improper(inner, direction / sd))
+                # The mass at each distance, per unit of its logarithm, must fall in the end.
+                last = np.flatnonzero(np.isfinite(own))[-2:]
+                if len(last) == 2 and distances[last[0]] > 10:
+                    [change], [stretch] = np.diff(own[last]), np.diff(np.log(distances[last]))
+                    if -stretch - 0.05 < change < 1:
+                        raise Hopeless(improper(inner, direction / sd))
         rising = np.diff(values, axis=1, prepend=np.inf) > 0
         order = np.argsort(-values[rising])[: self._effort]
         return inner.with_outer(mode.point, mode.point[inner.outer] + steps[rising][order])

@@ -6,8 +6,9 @@ import numpy as np
 from scipy.special import logsumexp, softmax
 
 from conjugauge.analysis.references.bounds import bounds
+from conjugauge.analysis.references.compiled import LogDensity
 from conjugauge.analysis.references.model import AS_WRITTEN
-from conjugauge.analysis.references.numerical.search import Integral, searching, widened
+from conjugauge.analysis.references.numerical.search import Integral, integrate, searching, widened
 from conjugauge.analysis.references.priors import why_unnormalised
 from conjugauge.analysis.references.support import log_density_of
 from conjugauge.analysis.references.weighted import WeightedPoints
@@ -72,3 +73,11 @@ class NumericalReference(WeightedPoints):
                 self.integral, self.density.pack(draws), np.random.default_rng([self.seed, 1])
             )
         return self if integral is self.integral else type(self)(integral, self.seed, self.budget)
+
+
+def numerical_reference(
+    density: LogDensity, seed: int, budget: int, progress: bool
+) -> NumericalReference:
+    """Raises `NoReference` unless one is certified."""
+    with searching(density, budget, progress):
+        return NumericalReference(integrate(density, np.random.default_rng(seed)), seed, budget)

@@ -19,6 +19,7 @@ from conjugauge.analysis.references.priors import prior_draws
 from conjugauge.analysis.references.smoothness import gradient_fault
 from conjugauge.models.core.arrays import Array
 
+RIDGE = "it has a ridge too long and thin to follow, so the posterior may be improper"
 MOST_PARAMETERS = 10_000
 PRIOR_STARTS = 96
 INNER_MODE_POINTS = 3
@@ -69,8 +70,8 @@ def integrate(density: LogDensity, rng: np.random.Generator) -> Integral:
             return _certified(inner, search.heavy, rng)
         except Hopeless:
             raise
-        except NoReference as cause:
-            causes.append(cause)
+        except (NoReference, np.linalg.LinAlgError) as cause:
+            causes.append(cause if isinstance(cause, NoReference) else NoReference(RIDGE))
             # A mode that one split found must not escape the next.
             starts = np.vstack([*(mode.point for mode in (search.heavy if search else ())), starts])
     raise causes[0]
@@ -125,7 +126,7 @@ def _starts(density: LogDensity, rng: np.random.Generator) -> Array:
     # point.
     centre = density.pack(graphs.initial_point)
     points = np.vstack([usual, centre + 1e-3 * jitter, prior])
-    points = points[np.isfinite(density(points).value)]
+    points = points[density.is_stable(points)]
     if not len(points):
         raise Hopeless(
             "its log density is not finite at the initial point, nor at any draw from the priors"

@@ -11,7 +11,7 @@ from conjugauge.analysis.references.numerical.hessian import dependence
 from conjugauge.analysis.references.numerical.inner import Inner
 from conjugauge.analysis.references.numerical.laplace import PROFILE_DECREMENT, Laplace
 from conjugauge.analysis.references.numerical.quadrature import Quadrature
-from conjugauge.analysis.references.priors import is_hierarchical
+from conjugauge.analysis.references.priors import is_hierarchical, parents
 from conjugauge.models.core.arrays import Array
 
 MOST_OUTER = 64
@@ -44,7 +44,12 @@ class _Chooser:
         self.density, self.starts, self.rng = density, starts, rng
         self.linked = dependence(density, starts[0])
         sizes = {name: len(own) for name, own in density.places.items() if own}
-        self.names = sorted(sizes, key=lambda name: (-sizes[name], name in density.transformed))
+        model = density.graphs.model
+        self.top_level = {name for name in sizes if not parents(model[name], model)}
+        self.names = sorted(
+            sizes,
+            key=lambda name: (-sizes[name], name in density.transformed, name in self.top_level),
+        )
 
     def ranked(self, start: Array) -> Iterator[tuple[Inner, Array]]:
         """The first choice, made at a mere starting point, serves to find where to choose again."""
@@ -76,8 +81,9 @@ class _Chooser:
         best, least = None, 0.0
         for name in self.names:
             long = len(self.density.places[name]) >= LONG_VARIABLE
-            if not chosen and len(self.density.places[name]) == 1 < self.density.size - 1:
-                break
+            # On its own, a top-level scalar gains nothing by being inner.
+            if not chosen and len(self.density.places[name]) == 1 and name in self.top_level:
+                continue
             try:
                 laplace = Laplace(self.density, self._places([*chosen, name]), self.linked)
                 laplace.settle(points)
