@@ -9,6 +9,10 @@ import pytensor
 import pytensor.tensor as pt
 from scipy import stats
 
+from conjugauge.analysis.references.conjugate.search import closed_form
+from conjugauge.analysis.references.model import ModelGraphs
+from conjugauge.analysis.references.unreferenced import Unreferenced
+
 CONJUGATE = {}
 NEAR_MISSES = {}
 
@@ -543,3 +547,9 @@ def improper_posterior_of_a_rate():
 @near_miss("discrete")
 def unknown_number_of_trials():
     pm.Binomial("y", pm.Poisson("x", 20), 0.5, observed=7)
+
+
+def recognise(model):
+    """The closed form, whole or conditional, with no numerical search."""
+    graphs = ModelGraphs(model)
+    return closed_form(graphs) or Unreferenced(graphs, None, "none was looked for")

@@ -12,11 +12,11 @@ from recognition_spellings import (
     ROWS,
     X,
     Y,
+    recognise,
 )
 from scipy import stats
 
 import conjugauge as cg
-from conjugauge.analysis.references.conjugate import recognise
 from conjugauge.models.core.errors import InputError
 
 LEVELS = np.array([0.001, 0.1, 0.5, 0.95])
@@ -143,15 +143,15 @@ def test_a_model_written_with_named_dimensions():
     np.testing.assert_allclose(pivot.distribution.mean(), [1.5, 3.5])
 
 
-def test_an_unrelated_near_miss_leaves_the_verdict_inconclusive_but_faults_still_show():
+def test_an_unrelated_near_miss_leaves_no_closed_form_but_faults_still_show():
     with pm.Model() as model:
         pm.Bernoulli("flips", pm.Beta("fair", 2, 3), observed=FLIPS)
         NEAR_MISSES["misclassified_flips"][0]()
-    right = np.random.default_rng(0).beta(8, 6, CHAINS)
-    result = cg.check({"fair": right, "x": right}, model)
+    right, reference = np.random.default_rng(0).beta(8, 6, CHAINS), recognise(model)
+    result = cg.check({"fair": right, "x": right}, reference)
     assert (result.verdict, result.scope) == ("inconclusive", "conditional")
-    assert "no error in any variable is ruled out" in result.reason
-    assert cg.check({"fair": right**1.2, "x": right}, model).verdict == "disagrees"
+    assert "cannot rule out an error" in result.reason
+    assert cg.check({"fair": right**1.2, "x": right}, reference).verdict == "disagrees"
 
 
 def test_a_conjugate_prior_mean_does_not_vouch_for_a_likelihood_that_is_not():

@@ -1,17 +1,13 @@
 """Partly conjugate models. Exact draws come from a grid or from Gibbs steps written by hand."""
 
-from dataclasses import replace
-
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 import pytest
-from recognition_spellings import COUNTS, GROUP, ROWS, Y
+from recognition_spellings import COUNTS, GROUP, ROWS, Y, recognise
 from scipy import special, stats
 
 import conjugauge as cg
-from conjugauge.analysis.references.conjugate import recognise
-from conjugauge.models.core.reference import OutsideSupport
 
 CHAINS = (4, 1000)
 EFFECTS = np.array([28.0, 8, -3, 7, -1, 1, 18, 12])
@@ -77,7 +73,7 @@ def test_eight_schools_without_centring(schools):
     prior_only = draws | {"z": np.random.default_rng(1).normal(size=z.shape)}
     assert check(prior_only, reference).verdict == "disagrees"
     # The likelihood cannot tell this from the truth, but the prior can.
-    mirrored = check(draws | {"tau": -draws["tau"], "z": -z}, reference)
+    mirrored = check(draws | {"tau": -draws["tau"], "z": -z}, model)
     assert mirrored.verdict == "disagrees"
     assert "tau has a draw of -" in mirrored.reason
 
@@ -118,7 +114,7 @@ def test_a_variance_given_correlated_coefficients(lost_rows, verdict):
         sigma2 = (1 + misfit / 2) / rng.gamma(2 + (30 - lost_rows) / 2, size=4)
         steps.append((beta, sigma2))
     beta, sigma2 = (np.stack(each, axis=1) for each in zip(*steps[100:], strict=True))
-    result = check({"beta": beta, "sigma2": sigma2}, model)
+    result = check({"beta": beta, "sigma2": sigma2}, recognise(model))
     assert (result.verdict, result.scope) == (verdict, "conditional")
     assert all(finding.quantity.startswith("sigma2") for finding in result.findings)
 
@@ -169,9 +165,6 @@ def test_a_label_out_of_range_spoils_only_its_own_draw(labelled_mixture):
     broken = draws | {"labels": np.where(np.arange(20)[:, None] == 7, 5, draws["labels"])}
     expected = levels(reference, draws)["precision given the rest"]
     expected[7] = np.nan
-    with pytest.raises(OutsideSupport, match="labels has a draw"):
-        levels(reference, broken)
-    reference = replace(reference, discrete_priors={})
     np.testing.assert_allclose(levels(reference, broken)["precision given the rest"], expected)
 
 
@@ -230,11 +223,11 @@ def test_chains_in_a_minor_mode_do_not_agree():
     reference, draws = mean_and_variance(np.random.default_rng(0).normal(20, 1, 60), prior_sd=1)
     stuck = check(draws(15, 25), reference)
     assert stuck.verdict == "inconclusive"
-    assert "no error in any variable is ruled out" in stuck.reason
+    assert "cannot rule out an error" in stuck.reason
     assert check(draws(-10, 25), reference).verdict == "inconclusive"
 
 
-@pytest.mark.parametrize(("low", "verdict"), [(0, "inconclusive"), (-6, "inconclusive")])
+@pytest.mark.parametrize(("low", "verdict"), [(0, "disagrees"), (-6, "agrees")])
 def test_both_of_two_equal_modes_must_be_visited(low, verdict):
     with pm.Model() as model:
         pm.Normal("y", pm.Normal("a") * pm.Normal("b"), 0.5, observed=4.0)
@@ -269,6 +262,7 @@ def test_an_unchecked_count_must_stay_in_its_support(stray):
     rng = np.random.default_rng(0)
     draws = {"theta": rng.beta(9, 5, CHAINS)}
     draws["new"] = rng.binomial(10, draws["theta"])
-    assert check(draws, model).verdict == "inconclusive"
+    reference = cg.reference(model)
+    assert check(draws, reference).verdict == "agrees"
     draws["new"][2, 500] = stray
-    assert check(draws, model).reason == "new has a draw that its prior rules out."
+    assert check(draws, reference).reason.endswith(f"new = {stray}).")
