@@ -1,6 +1,7 @@
 """The data and the model: columns, priors, and the contrasts between groups."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import combinations, islice
 from typing import Any
 
@@ -17,9 +18,7 @@ from conjugauge.analysis.report.content import (
     short,
 )
 from conjugauge.analysis.report.context import Context
-from conjugauge.analysis.report.parameters import of_columns
 from conjugauge.models.classifiers.classifier import ClassifierPosterior
-from conjugauge.models.core.axes import shape_of
 from conjugauge.models.core.family import Family
 from conjugauge.models.core.posterior import Posterior
 from conjugauge.models.families.dirichlet import DirichletFamily
@@ -86,7 +85,8 @@ def _classifier_blocks(context: Context, posterior: ClassifierPosterior) -> list
     if posterior.unlabelled:
         blocks.append(f"Left out for want of a label: {counted(posterior.unlabelled, 'row')}.")
     head = ["Parameters", "Prior"]
-    return [*blocks, Table("Priors, the same in each class", head, list(_priors(posterior)), 2)]
+    caption = "Priors" + (", with a value for each class" * (not posterior.explicit))
+    return [*blocks, Table(caption, head, list(_priors(posterior)), 2)]
 
 
 def _priors(posterior: ClassifierPosterior) -> Iterator[list[str]]:
@@ -104,7 +104,8 @@ def _priors(posterior: ClassifierPosterior) -> Iterator[list[str]]:
             yield [names, _written(prior, term.explicit)]
             continue
         for column, label in enumerate(labels):
-            own = of_columns(prior, shape_of(axes)[-1:], np.array(column))
+            fields = prior.hyperparameters.items()
+            own = replace(prior, **{name: x[..., column] for name, x in fields if np.ndim(x)})
             yield [f"{names} of {short(label)}", _written(own, term.explicit)]
 
 

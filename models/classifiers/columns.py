@@ -155,11 +155,17 @@ def _stacked(
     """One prior whose hyperparameters run over the columns."""
     if not special:
         return usual.resolved(statistics, labels)
-    fields = {name: np.empty(len(labels)) for name in usual.hyperparameters}
     rest = np.array([place for place in range(len(labels)) if place not in special], dtype=int)
-    for prior, own in [(usual, rest), *((p, np.array([place])) for place, p in special.items())]:
-        if len(own):
-            resolved = prior.resolved(statistics.columns(own), labels)
-            for name, value in resolved.hyperparameters.items():
-                fields[name][own] = value
+    parts = [
+        (prior.resolved(statistics.columns(own), labels).hyperparameters, own)
+        for prior, own in [(usual, rest), *((p, np.array([place])) for place, p in special.items())]
+        if len(own)
+    ]
+    fields = {}
+    for name in usual.hyperparameters:
+        # A default differs by class.
+        classes = np.broadcast_shapes(*(np.shape(values[name])[:-1] for values, _ in parts))
+        fields[name] = np.empty((*classes, len(labels)))
+        for values, own in parts:
+            fields[name][..., own] = values[name]
     return type(usual)(**fields)

@@ -46,7 +46,7 @@ class Labelled:
         if len(found) > MAX_CLASSES:
             raise LimitError(
                 f"{len(found):,} classes are past the limit of {MAX_CLASSES:,}; for a continuous "
-                "target use LinearRegression (--model regression)"
+                "target use LinearRegression"
             )
         return cls(table, Groups(index, weights, len(found)), found, unlabelled)
 

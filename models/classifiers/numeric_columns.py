@@ -37,6 +37,7 @@ class Gaussians(ColumnSet):
 
 class FullCovariance(Gaussians):
     families = (NormalInverseWishart,)
+    fitted_as: ClassVar[type[NormalInverseWishart]] = NormalInverseWishart
 
     def fitted(self, table: Features, groups: Groups) -> Self:
         require_narrow(len(self.positions))
@@ -50,13 +51,14 @@ class FullCovariance(Gaussians):
             )
         return encoded
 
+    def terms(self, classes: Axis, priors: Mapping[Any, Family], prefix: str) -> list[ColumnFactor]:
+        given = self.priors(priors)[0] or NormalInverseWishart()
+        prior = self.fitted_as(**given.hyperparameters, in_classifier=True)
+        return super().terms(classes, {self.kind: prior}, prefix)
+
 
 class OneCovariance(FullCovariance):
-    def terms(self, classes: Axis, priors: Mapping[Any, Family], prefix: str) -> list[ColumnFactor]:
-        prior = self.priors(priors)[0] or NormalInverseWishart()
-        return super().terms(
-            classes, {self.kind: SharedCovariance(**prior.hyperparameters)}, prefix
-        )
+    fitted_as = SharedCovariance
 
 
 class Poissons(ColumnSet):
@@ -112,7 +114,7 @@ class Bernoullis(ColumnSet):
                 name = table.names[position]
                 raise KindError(
                     f"column {name!r} is bernoulli, with {listed(pair)}, but now has "
-                    f"{levels[found.argmin()]!r}; name it categorical in kinds= (--kind)",
+                    f"{levels[found.argmin()]!r}; name it categorical in kinds=",
                     name,
                 )
             columns.append(np.append(np.where(found < 0, -np.inf, found), np.nan)[codes])

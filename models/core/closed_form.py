@@ -125,7 +125,7 @@ class ClosedForm(ABC):
             raise LimitError(
                 f"{self.size:,} parameters x {chains * draws:,} draws is past the limit of "
                 f"{MAX_DRAWN_VALUES:,} values; ask for fewer draws, choose fewer columns or a "
-                "diagonal model, or use the closed form alone (--exact-only)"
+                "diagonal model, or use the closed form alone"
             )
 
     def require_sampling_room(self, chains: int, draws: int) -> None:
@@ -135,7 +135,7 @@ class ClosedForm(ABC):
                 f"sampling covariance matrices with {self.size // 2:,} parameters is past the "
                 "limit "
                 f"of {MAX_COUPLED_PARAMETERS:,}; choose fewer columns, a shared or diagonal "
-                "covariance, or the closed form alone (--exact-only)"
+                "covariance, or the closed form alone"
             )
 
     def dataset(self, values: Values) -> "xr.Dataset":

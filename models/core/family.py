@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self
 
 import numpy as np
@@ -43,6 +43,8 @@ class Family(ABC):
 
     variables: ClassVar[Mapping[str, int]]
     """Each variable, with the number of axes that one value of it has."""
+    vector_fields: ClassVar[Mapping[str, int]] = {}
+    """The fields that are no single number in one group, with their number of axes."""
     axis_name: ClassVar[str] = "column"
     elementwise: ClassVar[bool] = True
     """The fast model is a batch of independent elements, which can be sampled in any blocks."""
@@ -62,6 +64,16 @@ class Family(ABC):
     def explicit(self) -> bool:
         """Nothing in this prior comes from the data."""
         return all(value is not None for value in self.hyperparameters.values())
+
+    def of_group(self, place: int) -> Self:
+        """One group's part of a prior whose hyperparameters may differ by group."""
+        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        own = {
+            name: value[place]
+            for name, value in values.items()
+            if isinstance(value, np.ndarray) and value.ndim > self.vector_fields.get(name, 0)
+        }
+        return replace(self, **own) if own else self
 
     def axes(self, batch: Axes, own: Axis | None) -> dict[str, Axes]:
         """The axes of each variable: those of the batch, then the family's own."""

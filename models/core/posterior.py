@@ -150,9 +150,10 @@ class Posterior(ClosedForm):
         return int(place)
 
     def group(self, label: Any) -> Self:
-        """One group's posterior, under the prior that all groups share."""
-        statistics = self.statistics.take(np.array([self._place(label)]))
-        return replace(self, family=self.prior, statistics=statistics, groups=None)
+        """One group's posterior, under the prior that it has here."""
+        place = self._place(label)
+        statistics = self.statistics.take(np.array([place]))
+        return replace(self, family=self.prior.of_group(place), statistics=statistics, groups=None)
 
     def contrast(
         self,

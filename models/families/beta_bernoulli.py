@@ -166,6 +166,7 @@ class BetaBernoulli(CoinFamily):
             return
         # The same density written in the log odds, for a model that nobody reads or that has long
         # tails. Its gradient costs a third as much, and survives a theta that rounds to 1.
+        # The Jacobian theta (1 - theta) raises the powers a - 1 and b - 1 to a and b.
         coordinate = pm.Flat(**scope.like(f"{name}_coordinate", given.successes))
         log_odds = BetaBernoulli.log_odds(coordinate, given, pt)
         log_failure = -pt.softplus(log_odds)
@@ -183,6 +184,7 @@ class BetaBernoulli(CoinFamily):
         return {"theta": xp.exp(-xp.logaddexp(0, -self.log_odds(free[0], given, xp)))}
 
     def log_jacobian(self, free: Sequence[Array], given: Any) -> Array:
+        """d theta / d log odds = theta (1 - theta), and d sinh(u) / du = cosh(u)."""
         log_odds = self.log_odds(free[0], given, np)
         stretch = np.log(np.cosh(free[0])) if given.long_tail else 0
         return per_draw(stretch - np.logaddexp(0, log_odds) - np.logaddexp(0, -log_odds))

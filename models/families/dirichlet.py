@@ -71,6 +71,7 @@ class DirichletFamily(Prior):
     """For several columns side by side, each one's number of levels."""
 
     variables = {"p": 1}
+    vector_fields = {"alpha": 1}
     axis_name = "level"
 
     def __post_init__(self) -> None:
@@ -167,6 +168,9 @@ class DirichletFamily(Prior):
         return Multinomial(values["p"], self.segments)
 
     # Breaking a stick at each level splits prior and likelihood alike into independent coins.
+    # Level k takes the fraction v[k] of what the earlier ones left: p[k] = v[k] left[k], with
+    # left[k + 1] = (1 - v[k]) left[k]. Then v[k] ~ Beta(alpha[k], the sum of the later alphas), and
+    # its successes and failures are the counts of level k and of the later levels.
 
     def sampled_as(self) -> type[Family]:
         return BetaBernoulli
@@ -189,6 +193,11 @@ class DirichletFamily(Prior):
         return {"p": xp.concatenate(pieces, axis=-1)}
 
     def log_jacobian(self, free: Sequence[Array], given: Any) -> Array:
+        """p[k] depends on no later stick, so the Jacobian is triangular.
+
+        Its diagonal, d p[k] / d log odds[k] = v[k] (1 - v[k]) left[k], is p[k] (1 - v[k]). The
+        factors 1 - v[k] multiply to the last share, so the determinant is the product of all p.
+        """
         stretch = per_draw(np.log(np.cosh(free[0]))) if given.long_tail else 0
         return stretch + per_draw(xlogy(1, self.constrain(free, given, np)["p"]))
 

@@ -26,7 +26,7 @@ from conjugauge.models.core.arrays import (
     with_own,
 )
 from conjugauge.models.core.errors import UndefinedError
-from conjugauge.models.core.family import check_fields, default
+from conjugauge.models.core.family import check_fields
 from conjugauge.models.core.prior import Prior
 from conjugauge.models.core.statistics import Groups, Statistics
 from conjugauge.models.core.validation import require_rows
@@ -35,6 +35,9 @@ from conjugauge.models.numerics import kernels
 
 if TYPE_CHECKING:
     from conjugauge.models.core.scope import Scope
+
+
+HEADROOM_IN_EVENTS = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,7 +102,7 @@ class NegativeBinomial:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class GammaPoisson(Prior):
-    """A Gamma prior on a Poisson rate. The default `rate` puts its mean near that of the data.
+    """A Gamma prior on a Poisson rate. The default `rate` puts its mean near each group's own.
 
     >>> GammaPoisson(2, 1).fit([3, 5]).law
     GammaPoisson(shape=10, rate=3)
@@ -126,9 +129,15 @@ class GammaPoisson(Prior):
         return Events(observed, groups.total(counts), groups.total(_log_factorials(counts)))
 
     def resolved(self, statistics: Events, labels: Sequence[Any] | None) -> Self:
-        over = None if labels is None else 0
-        mean = (np.sum(statistics.total, over) + 1) / (np.sum(statistics.count, over) + 1)
-        return type(self)(self.shape, default(self.rate, self.shape / mean))
+        if self.explicit:
+            return self
+        count, total, over = statistics.count, statistics.total, None if labels is None else 0
+        # A group with no rows has to borrow a mean.
+        total = np.where(count > 0, total, np.sum(total, over))
+        count = np.where(count > 0, count, np.sum(count, over) + 1)
+        # The headroom keeps a group with few events from counting its empty rows twice.
+        mean = (total + HEADROOM_IN_EVENTS / self.shape) / count
+        return type(self)(self.shape, self.shape / mean)
 
     def updated(self, statistics: Events) -> Self:
         return type(self)(self.shape + statistics.total, self.rate + statistics.count)
@@ -172,6 +181,10 @@ class GammaPoisson(Prior):
         )
 
     def inputs(self, statistics: Events) -> dict[str, Any]:
+        """The model in s = rate / unit, whose prior is Gamma(shape, rate * unit).
+
+        Up to a constant, the log likelihood is total log s - count unit s.
+        """
         count, total = statistics.count, statistics.total
         unit = np.where(count > 0, (total + 1) / np.maximum(count, 1e-300), self.shape / self.rate)
         return {
@@ -190,6 +203,7 @@ class GammaPoisson(Prior):
 
         if given.long_tail:
             # The log of a rate with a tiny shape has a long tail, which the sinh pulls in.
+            # The Gamma's s^(shape - 1) times ds / du = s cosh(u) gives the power and the cosh.
             coordinate = pm.Flat(**scope.like("rate_coordinate", given.count))
             log_scaled = pt.sinh(coordinate)
             rate = given.unit * pt.exp(log_scaled)
@@ -207,6 +221,7 @@ class GammaPoisson(Prior):
         return {"rate": given.unit * xp.exp(xp.sinh(free[0]) if given.long_tail else free[0])}
 
     def log_jacobian(self, free: Sequence[Array], given: Any) -> Array:
+        """d rate / du is rate for log s = u, and rate cosh(u) for log s = sinh(u)."""
         [u] = free
         return per_draw(np.sinh(u) + np.log(np.cosh(u)) if given.long_tail else u)
 

@@ -9,6 +9,7 @@ Everything is computed from square roots of matrices: X'X would lose a column su
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from operator import itemgetter
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -32,7 +33,12 @@ from conjugauge.models.core.prior import Prior
 from conjugauge.models.core.reference import Pivot
 from conjugauge.models.core.statistics import Groups
 from conjugauge.models.core.validation import number_table, numbers
-from conjugauge.models.families.normal_inverse_gamma import DEFAULT_STRENGTH, NormalInverseGamma
+from conjugauge.models.families.normal_defaults import (
+    DEFAULT_STRENGTH,
+    classical_scatter,
+    lower_median,
+)
+from conjugauge.models.families.normal_inverse_gamma import NormalInverseGamma
 from conjugauge.models.families.normal_inverse_wishart import require_narrow
 from conjugauge.models.numerics.marginals import student_t
 from conjugauge.models.numerics.matrices import (
@@ -48,10 +54,49 @@ if TYPE_CHECKING:
     from conjugauge.models.core.scope import Scope
 
 
+# A direction of X with less spread than this, in standard units, is rounding.
+COLLINEAR = 1e-6
+
+
 def _data_root(statistics: CrossMoments) -> Array:
     """A few rows with the same cross products as all rows of [X, y]."""
     totals = np.sqrt(statistics.count)[..., None] * statistics.mean
     return np.concatenate([totals[..., None, :], semidefinite_root(statistics.scatter)], axis=-2)
+
+
+@dataclass(frozen=True)
+class LeastSquares:
+    """What a default prior takes from the rows of one group."""
+
+    rows: Array
+    """A square matrix with the cross products of one average row of X, and of full rank."""
+    mean: Array
+    """Slopes of 0, and any intercept at the mean of y."""
+    signal: float
+    """The mean square of y about the fit of `mean`."""
+    count: float
+    spare: float
+    misfit: float
+
+    @classmethod
+    def of(cls, own: CrossMoments, units: Array, intercept: Array) -> Self:
+        """`units` serve the columns that are constant in this group."""
+        count, width = float(own.count), len(own.mean) - 1
+        sd = np.sqrt(diagonal(own.scatter) / count)
+        units, slopes = np.where(sd > 0, sd, units), np.delete(np.arange(width), intercept)
+        # An intercept fits the row of means exactly, and far from 0 that row would swamp the rest.
+        data = (_data_root(own) / units / np.sqrt(count))[len(intercept) :]
+        left, singular, right = np.linalg.svd(data[:, slopes], full_matrices=False)
+        informed, y = singular > COLLINEAR, data[:, -1] * units[-1]
+        residual = y - left[:, informed] @ (left[:, informed].T @ y)
+        spare, signal = count - informed.sum() - len(intercept), float(y @ y)
+        # Where the rows cannot tell coefficients apart, the prior is a ridge in standard units.
+        sizes = np.where(informed & (spare >= 1), singular, 1)
+        rows, mean = np.zeros((width, width)), np.zeros(width)
+        rows[np.ix_(slopes, slopes)] = sizes[:, None] * right * units[slopes]
+        rows[intercept], mean[intercept] = own.mean[:-1], own.mean[-1] / own.mean[intercept]
+        misfit = count * max(residual @ residual, 1e-12 * sd[-1] ** 2)
+        return cls(rows, mean, signal, count, spare, misfit if spare >= 1 and sd[-1] else 0.0)
 
 
 @dataclass(frozen=True)
@@ -102,6 +147,7 @@ class LinearRegression(Prior):
     """Triangular, with root' root = precision."""
 
     variables = {"beta": 1, "sigma2": 0}
+    vector_fields = {"mean": 1, "precision": 2, "root": 2}
     axis_name = "feature"
     elementwise = False
     statistics = staticmethod(CrossMoments.of)
@@ -128,45 +174,54 @@ class LinearRegression(Prior):
     def resolved(self, statistics: CrossMoments, labels: Sequence[Any] | None) -> Self:
         width = statistics.mean.shape[-1] - 1
         prior = self if self.explicit else self._with_defaults(statistics)
-        root = prior.root
+        root, groups = prior.root, np.shape(statistics.count)
         if root is None:
-            root = np.linalg.cholesky(positive_definite(prior.precision, width, "precision")).T
-        return replace(
-            prior, mean=vector(prior.mean, width, "mean"), precision=root.T @ root, root=root
-        )
+            precision = positive_definite(prior.precision, width, "precision", groups)
+            root = np.linalg.cholesky(precision).mT
+        mean = vector(prior.mean, width, "mean", groups)
+        return replace(prior, mean=mean, precision=root.mT @ root, root=root)
 
     def _with_defaults(self, statistics: CrossMoments) -> Self:
-        """Slopes around 0, the intercept around the mean of y, and noise like the residuals."""
+        """Zellner's prior in each group: the precision is a small multiple of X'X."""
         centre, _, variance = statistics.diagonal().pooled(columns=1)
         if not variance[-1] > 0:
             raise InputError("y does not vary, so LinearRegression needs an explicit prior")
-        width, count = len(centre) - 1, np.sum(statistics.count)
-        unit = np.sqrt(np.where(variance > 0, variance, np.where(centre != 0, centre**2, 1)))
+        if not np.isfinite(variance).all():
+            raise InputError("the values are too large to square; rescale them")
+        units = np.sqrt(np.where(variance > 0, variance, np.where(centre != 0, centre**2, 1)))
         intercept = np.flatnonzero((variance[:-1] == 0) & (centre[:-1] != 0))[:1]
-        data = _data_root(statistics).reshape(-1, width + 2, width + 1) / unit
-        # An intercept fits the row of means exactly, and far from 0 that row would swamp the rest.
-        data = data[:, len(intercept) :]
-        fits = (np.linalg.lstsq(rows[:, :-1], rows[:, -1])[0] for rows in data)
-        misfit = sum(
-            ((rows[:, -1] - rows[:, :-1] @ fit) ** 2).sum()
-            for rows, fit in zip(data, fits, strict=True)
+        groups, stand_in = (
+            np.shape(statistics.count),
+            CrossMoments(np.ones(()), centre, np.diag(0 * centre)),
         )
-        spare = count - len(data) * width
-        noise_share = max(misfit / spare, 1e-12) if spare >= 2 else 1.0
-
-        mean = np.zeros(width)
-        mean[intercept] = centre[-1] / centre[intercept]
-        # The prior speaks of the slopes and of the fit at the mean of X, whatever X's origin.
-        pseudo_rows = np.diag(unit[:-1])
-        pseudo_rows[intercept] = centre[:-1]
-        signal = 1 if len(intercept) else 1 + centre[-1] ** 2 / variance[-1]
-        strength = DEFAULT_STRENGTH * min(noise_share / signal, 1)
-        root = np.linalg.qr(np.sqrt(strength) * pseudo_rows, mode="r")
+        each = (statistics.map(itemgetter(group)) for group in np.ndindex(groups))
+        fits = [LeastSquares.of(own if own.count else stand_in, units, intercept) for own in each]
+        rows, mean, signal, count, spare, misfit = (
+            np.reshape(field, groups + np.shape(field[0]))
+            for field in zip(*(vars(fit).values() for fit in fits), strict=True)
+        )
+        # A group with no residuals has to borrow a noise variance.
+        noise = misfit / np.maximum(spare, 1)
+        noise = np.where(noise > 0, noise, lower_median(noise.ravel()) or variance[-1])
+        # A lone row is not its own prior mean, or leave-one-out would predict it from itself.
+        lone = count < 2
+        own_mean, signal = mean, signal + lone * variance[-1]
+        mean = mean.copy()
+        mean[..., intercept] = np.where(
+            lone[..., None], centre[-1] / centre[intercept], mean[..., intercept]
+        )
+        if self.mean is not None:
+            mean = vector(self.mean, len(units) - 1, "mean")
+        # The prior must reach from its mean to the data.
+        signal = signal + ((rows @ (mean - own_mean)[..., None]) ** 2).sum((-2, -1))
+        strength = DEFAULT_STRENGTH * noise / (noise + signal)
+        root = np.linalg.qr(np.sqrt(strength)[..., None, None] * rows, mode="r")
+        matched = classical_scatter(2 * self.shape, count, misfit, noise, spare) / 2
         return type(self)(
-            default(self.mean, mean),
-            default(self.precision, root.T @ root),
+            mean,
+            default(self.precision, root.mT @ root),
             self.shape,
-            default(self.scale, self.shape * noise_share * variance[-1]),
+            default(self.scale, np.where(misfit > 0, matched, self.shape * noise)),
             root=root if self.precision is None else None,
         )
 
@@ -253,18 +308,28 @@ class LinearRegression(Prior):
         return with_own(distribution.log_prob(rows), index, np.where(np.isnan(y), 0, own))
 
     def inputs(self, statistics: CrossMoments) -> dict[str, Any]:
-        """Rotate beta so that prior and likelihood are each a product of normal means."""
+        """Rotate beta so that prior and likelihood are each a product of normal means.
+
+        Take the singular values of X inverse(root) = U diag(s) V', and put beta = mean +
+        inverse(root) V g. Under the prior, each g[j] is Normal(0, sigma2). With r = U'(y - X mean),
+        the residual sum of squares is the sum of s[j]^2 (g[j] - r[j] / s[j])^2, plus the squares of
+        the rest of r. So g[j] is the mean of s[j]^2 rows that average r[j] / s[j], which is the
+        model of `NormalInverseGamma.inputs`. Its coordinates are nearly spherical, whatever X is.
+        """
         data, inverse = _data_root(statistics), np.linalg.inv(self.root)
-        design, response = data[..., :-1], data[..., -1] - data[..., :-1] @ self.mean
+        design = data[..., :-1]
+        response = data[..., -1] - (design @ self.mean[..., None])[..., 0]
         left, singular, right = np.linalg.svd(design @ inverse)
         rotated = (left.mT @ response[..., None])[..., 0]
-        width, informed = len(self.mean), singular > 1e-8
+        width, informed = self.mean.shape[-1], singular > 1e-8
         means = np.where(informed, rotated[..., :width] / np.where(informed, singular, 1), 0)
         misfit = (rotated[..., width:] ** 2).sum(-1) + (rotated[..., :width] ** 2 * ~informed).sum(
             -1
         )
 
-        prior = NormalInverseGamma(0, 1, self.shape, self.scale)
+        prior = NormalInverseGamma(
+            0, 1, *(np.asarray(x)[..., None] for x in (self.shape, self.scale))
+        )
         count, misfit = np.asarray(statistics.count)[..., None], misfit[..., None]
         given = prior.inputs(Moments(count, 0 * count, misfit), Moments(singular**2, means, misfit))
         return given | {"origin": self.mean, "basis": inverse @ right.mT}
@@ -279,14 +344,18 @@ class LinearRegression(Prior):
         return {"beta": beta, "sigma2": rotated["sigma2"][..., 0]}
 
     def log_jacobian(self, free: Sequence[Array], given: Any) -> Array:
-        return (1 + len(self.mean) / 2) * per_draw(free[0])
+        """As for one mean: e^u from sigma2, and e^(u / 2) from each g[j]. The basis is constant."""
+        return (1 + self.mean.shape[-1] / 2) * per_draw(free[0])
 
     def declare_rows(self, scope: "Scope", rows: Array, groups: Groups) -> None:
         import pymc as pm
 
         sigma2 = pm.InverseGamma(alpha=self.shape, beta=self.scale, **scope.variable("sigma2"))
-        covariance = sigma2[..., None, None] * np.linalg.inv(self.precision)
-        beta = pm.MvNormal(mu=self.mean, cov=covariance, **scope.variable("beta"))
+        # A Cholesky factor of inverse(precision), found without squaring its condition number.
+        factor = np.linalg.qr(np.linalg.inv(self.root).mT, mode="r").mT
+        factor = factor * np.sign(diagonal(factor))[..., None, :]
+        chol = sigma2[..., None, None] ** 0.5 * factor
+        beta = pm.MvNormal(mu=self.mean, chol=chol, **scope.variable("beta"))
         seen = ~np.isnan(rows[:, -1])
         index, x, y = groups.index[seen], rows[seen, :-1], rows[seen, -1]
         mean = (beta.reshape((-1, x.shape[1]))[index] * x).sum(1)

@@ -21,16 +21,16 @@ from conjugauge.models.core.arrays import (
     by_group,
     dense,
     per_draw,
-    ratio,
     with_own,
 )
 from conjugauge.models.core.axes import Axes
-from conjugauge.models.core.errors import InputError, UndefinedError
-from conjugauge.models.core.family import Family, check_fields, default
+from conjugauge.models.core.errors import UndefinedError
+from conjugauge.models.core.family import check_fields, default
 from conjugauge.models.core.pivots import marginal_pivot, standardised_pivot
 from conjugauge.models.core.prior import Prior
 from conjugauge.models.core.reference import Pivot
 from conjugauge.models.core.statistics import Groups
+from conjugauge.models.families.normal_defaults import DEFAULT_STRENGTH, GroupScales
 from conjugauge.models.numerics.marginals import student_t
 from conjugauge.models.numerics.moments import Moments
 from conjugauge.models.numerics.student_t import NORMAL, IndependentT, anchor, log_t_without
@@ -38,29 +38,14 @@ from conjugauge.models.numerics.student_t import NORMAL, IndependentT, anchor, l
 if TYPE_CHECKING:
     from conjugauge.models.core.scope import Scope
 
-DEFAULT_STRENGTH = 0.1
 MOST_PSEUDO_ROWS = 10
-
-
-def default_scales(prior: Family, statistics: Moments, columns: int) -> tuple[Array, Array, Array]:
-    """The data's centre, their variance within groups, and that as a share of all variance."""
-    centre, within, overall = statistics.pooled(columns)
-    if not np.isfinite(overall).all():
-        raise InputError("the values are too large to square; rescale them")
-    if not np.all(overall) and prior.hyperparameters["scale"] is None:
-        raise InputError(
-            f"{type(prior).__name__} takes its default scale from the data, which do not vary; "
-            "give it an explicit scale"
-        )
-    return centre, within, np.where(overall > 0, np.minimum(ratio(within, overall), 1), 1)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class NormalInverseGamma(Prior):
     """The conjugate prior of a mean and variance.
 
-    By default it has two pseudo-observations of the variance within groups (up to ten in a
-    classifier), and lets a mean lie anywhere in the spread of the data.
+    By default it lies around each group's own mean, and gives the classical 95% interval.
 
     >>> NormalInverseGamma(mean=0, strength=1, shape=1, scale=1).fit([1, 2, 3]).law
     NormalInverseGamma(mean=1.5, strength=4, shape=2.5, scale=3.5)
@@ -80,13 +65,18 @@ class NormalInverseGamma(Prior):
     def resolved(self, statistics: Moments, labels: Sequence[Any] | None) -> Self:
         if self.explicit:
             return self
-        centre, within, share = default_scales(self, statistics, columns=int(labels is not None))
-        strength = default(self.strength, DEFAULT_STRENGTH * share)
-        # A classifier's errors add up over its columns, so more of them need steadier variances.
-        pseudo_rows = 2 if labels is None else min(len(labels) + 2, MOST_PSEUDO_ROWS)
-        shape = default(self.shape, pseudo_rows / 2)
-        scale = default(self.scale, shape * within)
-        return type(self)(default(self.mean, centre), strength, shape, scale)
+        in_classifier = labels is not None
+        groups = GroupScales(statistics, columns=int(in_classifier))
+        mean = default(self.mean, groups.centre)
+        vagueness = groups.vagueness(mean, groups.variance)
+        strength = default(self.strength, DEFAULT_STRENGTH / vagueness)
+        pseudo_rows = 1 if labels is None else min(len(labels) + 2, MOST_PSEUDO_ROWS)
+        shape, scale = default(self.shape, pseudo_rows / 2), self.scale
+        if scale is None:
+            groups.require_spread(type(self).__name__)
+            rule = groups.cautious_prior_scatter if in_classifier else groups.prior_scatter
+            scale = rule(2 * shape, strength) / 2
+        return type(self)(mean, strength, shape, scale)
 
     def updated(self, statistics: Moments) -> Self:
         strength, shift = self.strength + statistics.count, statistics.mean - self.mean
@@ -154,7 +144,16 @@ class NormalInverseGamma(Prior):
         return with_own(self.predictive().log_prob(rows), index, np.nansum(own, 1))
 
     def inputs(self, statistics: Moments, means: Moments | None = None) -> dict[str, Any]:
-        """`means` serves regression, where several means share each variance."""
+        """The model in coordinates of order 1: sigma2 = variance * s, mu = centre + unit * m.
+
+        Here unit^2 = variance / weight, so s ~ InverseGamma(shape, scale / variance), and the
+        sampled score z = m / sqrt(s) is Normal(prior_mean / sqrt(s), prior_sd). The log likelihood
+
+            -(count log sigma2 + (scatter + count (mu - data's mean)^2) / sigma2) / 2
+
+        becomes -(count log s + scatter / variance / s + data_precision (z - data_mean /
+        sqrt(s))^2) / 2. `means` serves regression, where several means share each variance.
+        """
         count, means = statistics.count, means or statistics
         centre, weight = anchor(means.count, means.mean, self.strength, self.mean)
         variance = np.maximum(statistics.scatter, 2 * self.scale) / np.maximum(
@@ -195,6 +194,10 @@ class NormalInverseGamma(Prior):
         return {"mu": mu, "sigma2": given.variance * xp.exp(log_variance)}
 
     def log_jacobian(self, free: Sequence[Array], given: Any) -> Array:
+        """With u = log s, sigma2 depends on u alone, so the Jacobian is triangular.
+
+        Its diagonal is d sigma2 / du = variance e^u and d mu / dz = unit e^(u / 2).
+        """
         return 1.5 * per_draw(free[0])
 
     def declare_rows(self, scope: "Scope", rows: Array, groups: Groups) -> None:

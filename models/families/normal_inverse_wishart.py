@@ -6,7 +6,7 @@ x | mu, Sigma ~ Normal(mu, Sigma)
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -38,7 +38,7 @@ from conjugauge.models.core.prior import Prior
 from conjugauge.models.core.reference import Pivot
 from conjugauge.models.core.statistics import Groups
 from conjugauge.models.core.validation import number_table
-from conjugauge.models.families.normal_inverse_gamma import DEFAULT_STRENGTH, default_scales
+from conjugauge.models.families.normal_defaults import DEFAULT_STRENGTH, GroupScales
 from conjugauge.models.numerics.marginals import InverseWishartEntries, student_t
 from conjugauge.models.numerics.matrices import (
     log_det,
@@ -60,8 +60,7 @@ def require_narrow(width: int) -> None:
     if width > MAX_COLUMNS:
         raise LimitError(
             f"a covariance matrix of {width:,} columns is past the limit of {MAX_COLUMNS:,}; "
-            "choose "
-            'fewer columns, or covariance="diagonal" (--model gaussian-diagonal)'
+            'choose fewer columns, or covariance="diagonal"'
         )
 
 
@@ -73,8 +72,8 @@ def require_whole_rows(rows: Rows, names: Any) -> None:
             raise InputError(
                 f"a full or shared covariance cannot be fitted exactly to the missing values in "
                 f"{listed(np.array(names, dtype=object)[partial])}; drop or fill those rows, leave "
-                'those columns out, or use covariance="diagonal" (--model gaussian-diagonal) or '
-                "Naive Bayes, which integrate missing values out"
+                'those columns out, or use covariance="diagonal" or Naive Bayes, '
+                "which integrate missing values out"
             )
 
 
@@ -83,7 +82,7 @@ class NormalInverseWishart(Prior):
     """The conjugate prior of a mean vector and covariance matrix.
 
     A number for `mean` stands for every column, and one for `scale` times the identity. By default
-    the prior has columns + 2 pseudo-observations of the covariance within groups.
+    it lies around each group's own mean, and gives the classical 95% interval in each column.
 
     >>> NormalInverseWishart(0, 1, dof=3, scale=1).fit([[1, 0], [2, 3]])["mu"].mean()
     array([1., 1.])
@@ -93,8 +92,11 @@ class NormalInverseWishart(Prior):
     strength: Any = None
     dof: Any = None
     scale: Any = None
+    in_classifier: bool = field(default=False, repr=False, kw_only=True)
+    """A default scale may then borrow from the classes that are alike."""
 
     variables = {"mu": 1, "Sigma": 2}
+    vector_fields = {"mean": 1, "scale": 2}
     axis_name = "feature"
     elementwise = False
     statistics = staticmethod(CrossMoments.of)
@@ -128,23 +130,41 @@ class NormalInverseWishart(Prior):
 
     def resolved(self, statistics: CrossMoments, labels: Sequence[Any] | None) -> Self:
         width = statistics.mean.shape[-1]
-        prior = self if self.explicit else self._with_defaults(statistics)
-        if np.any(prior.dof <= width - 1):
+        if self.dof is not None and np.any(self.dof <= width - 1):
             raise InputError(f"dof must be above {width - 1}, one less than the number of columns")
-        scale = positive_definite(prior.scale, width, "scale")
-        return replace(prior, mean=vector(prior.mean, width, "mean"), scale=scale)
+        prior = self if self.explicit else self._with_defaults(statistics)
+        mean = vector(prior.mean, width, "mean", np.shape(statistics.count))
+        covariances = np.shape(self._pool(statistics.count, 0))
+        scale = positive_definite(prior.scale, width, "scale", covariances)
+        return replace(prior, mean=mean, scale=scale)
 
     def _with_defaults(self, statistics: CrossMoments) -> Self:
-        centre, within, share = default_scales(self, statistics.diagonal(), columns=1)
-        width = len(centre)
-        strength = default(self.strength, DEFAULT_STRENGTH / np.mean(1 / share))
-        dof = default(self.dof, 2 * width + 1)
-        # One pseudo-row for each column shrinks the correlations, so collinear columns do no harm.
-        scatter = statistics.scatter.reshape(-1, width, width).sum(0)
-        spare = max(np.sum(statistics.count) - np.count_nonzero(statistics.count), 0)
-        covariance = (scatter + width * np.diag(within)) / (spare + width)
-        scale = default(self.scale, (dof - width + 1) * covariance)
-        return type(self)(default(self.mean, centre), strength, dof, scale)
+        groups, width = GroupScales(statistics.diagonal(), columns=1), statistics.mean.shape[-1]
+        given = None if self.mean is None else vector(self.mean, width, "mean")
+        mean = default(given, groups.centre)
+        vagueness = groups.vagueness(mean, groups.variance).mean(-1)
+        strength = default(self.strength, DEFAULT_STRENGTH / vagueness)
+        # A column's mean has dof - width + 1 degrees of freedom under the prior.
+        pseudo_rows = 2 + 1.5 * width if self.in_classifier else 1
+        dof, scale = default(self.dof, width - 1 + pseudo_rows), self.scale
+        if scale is None:
+            groups.require_spread(type(self).__name__)
+            pseudo_rows = np.asarray(dof - width + 1)[..., None]
+            squares = self._default_squares(groups, pseudo_rows, np.asarray(strength)[..., None])
+            # Each group's correlations count in its own units, so a wide one does not rule them.
+            variance = (squares + self._pool(groups.moments.scatter, 1)) / (
+                pseudo_rows + self._pool(groups.moments.count, 1)
+            )
+            standard = self._pool(statistics.scatter, 2) / outer(np.sqrt(variance))
+            # Half a pseudo-row for each column shrinks them, so collinear columns do no harm.
+            pooled = standard.reshape(-1, width, width).sum(0) + width / 2 * np.eye(width)
+            scale = pooled * outer(np.sqrt(squares / diagonal(pooled)))
+        return type(self)(mean, strength, dof, scale)
+
+    def _default_squares(self, groups: GroupScales, pseudo_rows: Array, strength: Array) -> Array:
+        """The diagonal of the default scale."""
+        rule = groups.borrowed_prior_scatter if self.in_classifier else groups.prior_scatter
+        return rule(pseudo_rows, strength)
 
     def updated(self, statistics: CrossMoments) -> Self:
         strength, shift = self.strength + statistics.count, statistics.mean - self.mean
@@ -246,23 +266,33 @@ class NormalInverseWishart(Prior):
         return with_own(distribution.log_prob(rows), index, np.where(np.isnan(distance), 0, own))
 
     def inputs(self, statistics: CrossMoments) -> dict[str, Any]:
-        count = np.asarray(statistics.count)[..., None]
-        centre, weight = anchor(count, statistics.mean, self.strength, self.mean)
-        # The pooled covariance whitens the columns; the prior's share covers collinear ones.
-        matrices = np.size(self._pool(statistics.count, 0))
-        scatter = statistics.scatter.reshape(-1, self._width, self._width).sum(0) / matrices
-        root = np.linalg.cholesky((scatter + self.scale) / max(count.sum() / matrices, self.dof))
+        """The model in whitened columns: Sigma = R inverse(P) R', mu = centre + unit * R m.
+
+        R is `root`, and unit^2 = 1 / weight. Whitening turns the scale and the scatter S into
+        inverse(R) S inverse(R)', and P ~ Wishart(dof, inverse of the whitened scale). With
+        P = L L', the sampled score z = L' m is Normal(L' prior_mean, prior_sd), and the log
+        likelihood is
+
+            count log det L - (trace(scatter P) + data_precision |z - L' data_mean|^2) / 2
+        """
+        count, strength = (np.asarray(x)[..., None] for x in (statistics.count, self.strength))
+        centre, weight = anchor(count, statistics.mean, strength, self.mean)
+        # The data's covariance whitens the columns; the prior's share covers collinear ones.
+        scatter, rows = self._pool(statistics.scatter, 2), self._pool(statistics.count, 0)
+        root = np.linalg.cholesky(
+            (scatter + self.scale) / np.maximum(rows, self.dof)[..., None, None]
+        )
         inverse = np.linalg.inv(root)
         return {
             "centre": centre,
             "root": root,
             "unit": weight**-0.5,
-            "dof": self.dof,
-            "scale": inverse @ self.scale @ inverse.T,
+            "dof": np.asarray(self.dof)[..., None],
+            "scale": inverse @ self.scale @ inverse.mT,
             "prior_mean": np.sqrt(weight) * solve_vectors(root, self.mean - centre),
-            "prior_sd": np.sqrt(weight / self.strength),
-            "count": self._pool(statistics.count, 0),
-            "scatter": inverse @ self._pool(statistics.scatter, 2) @ inverse.T,
+            "prior_sd": np.sqrt(weight / strength),
+            "count": rows,
+            "scatter": inverse @ scatter @ inverse.mT,
             "data_mean": np.sqrt(weight) * solve_vectors(root, statistics.mean - centre),
             "data_precision": count / weight,
         }
@@ -273,7 +303,9 @@ class NormalInverseWishart(Prior):
         import pytensor.tensor as pt
 
         # The whitened precision is Wishart. It is written in its Cholesky factor, which compiles
-        # and runs several times faster than pm.Wishart.
+        # and runs several times faster than pm.Wishart. With d columns and rows i from 0, the
+        # power of L[i, i] is dof - d - 1 from the Wishart's det(P)^((dof - d - 1) / 2), plus d - i
+        # from the Jacobian of P = L L', plus 1 for sampling its log: dof - i.
         *batch, width, _ = given.scatter.type.shape
         packed = pm.Flat(f"{scope.prefix}precision_root", shape=(*batch, width * (width + 1) // 2))
         root, log_diagonal = unpack_root(packed, width, pt)
@@ -298,6 +330,17 @@ class NormalInverseWishart(Prior):
         return {"mu": mu, "Sigma": root @ root.mT}
 
     def log_jacobian(self, free: Sequence[Array], given: Any) -> Array:
+        """A power of each L[i, i], with d columns and rows i from 0, from three steps.
+
+        1. The packed coordinates to P = L L'. Taken row by row, the Jacobian is triangular, and
+           L[i, i] is on its diagonal once for each of the d - i entries of P's column i. Sampling
+           log L[i, i] adds one more: d + 1 - i.
+        2. P to its inverse. On symmetric matrices that is det(P)^-(d + 1), so -2 (d + 1).
+        3. Each score z to its mean, m = inverse(L') z. That is 1 / det L, so -1 for each mean
+           that shares the covariance.
+
+        Sigma does not depend on z, and R and `unit` are constant.
+        """
         width, row = self._width, np.arange(self._width)
         means = np.size(given.data_precision) // np.size(given.count)
         powers = (width + 1 - row) - 2 * (width + 1) - means
@@ -311,7 +354,8 @@ class NormalInverseWishart(Prior):
         dof, where = pt.constant(self.dof, dtype="float64"), scope.variable("Sigma", "precision")
         precision = pm.Wishart(nu=dof, V=np.linalg.inv(self.scale), **where)
         covariance = self._spread(scope.derived("Sigma", pt.linalg.inv(precision)), 2)
-        mu = pm.MvNormal(mu=self.mean, cov=covariance / self.strength, **scope.variable("mu"))
+        of_mean = covariance / np.asarray(self.strength)[..., None, None]
+        mu = pm.MvNormal(mu=self.mean, cov=of_mean, **scope.variable("mu"))
         matrices = covariance.reshape((-1, self._width, self._width))
         for group in range(groups.count):
             own = (groups.index == group) & ~np.isnan(rows[:, 0])

@@ -25,6 +25,7 @@ from conjugauge.models.core.errors import InputError, UndefinedError
 from conjugauge.models.core.family import check_fields, default
 from conjugauge.models.core.prior import Prior
 from conjugauge.models.core.statistics import Groups
+from conjugauge.models.families.normal_defaults import GroupScales
 from conjugauge.models.numerics.moments import Moments
 from conjugauge.models.numerics.student_t import NORMAL, IndependentT, anchor
 
@@ -59,9 +60,12 @@ class NormalKnownVariance(Prior):
         return (self.noise_sd / self.sd) ** 2
 
     def resolved(self, statistics: Moments, labels: Sequence[Any] | None) -> Self:
-        centre, _, overall = statistics.pooled(columns=int(labels is not None))
-        sd = DEFAULT_SD_IN_NOISE_UNITS * np.maximum(self.noise_sd, np.sqrt(overall))
-        return type(self)(default(self.mean, centre), default(self.sd, sd), self.noise_sd)
+        if self.explicit:
+            return self
+        groups = GroupScales(statistics, columns=int(labels is not None))
+        mean = default(self.mean, groups.centre)
+        reach = self.noise_sd * np.sqrt(groups.vagueness(mean, self.noise_sd**2))
+        return type(self)(mean, default(self.sd, DEFAULT_SD_IN_NOISE_UNITS * reach), self.noise_sd)
 
     def updated(self, statistics: Moments) -> Self:
         strength = self._strength + statistics.count
@@ -107,6 +111,11 @@ class NormalKnownVariance(Prior):
         return with_own(self.predictive().log_prob(rows), index, np.nansum(own, 1))
 
     def inputs(self, statistics: Moments) -> dict[str, Any]:
+        """The model in m, where mu = centre + unit * m and unit^2 = noise_sd^2 / weight.
+
+        The log likelihood -count (mu - data's mean)^2 / (2 noise_sd^2) becomes
+        -data_precision (m - data_mean)^2 / 2.
+        """
         centre, weight = anchor(statistics.count, statistics.mean, self._strength, self.mean)
         unit = self.noise_sd / np.sqrt(weight)
         return {
@@ -130,6 +139,7 @@ class NormalKnownVariance(Prior):
         return {"mu": given.centre + given.unit * free[0]}
 
     def log_jacobian(self, free: Sequence[Array], given: Any) -> Array:
+        """d mu / dm = unit is constant."""
         return np.zeros(len(free[0]))
 
     def declare_rows(self, scope: "Scope", rows: Array, groups: Groups) -> None:

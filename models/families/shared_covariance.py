@@ -13,6 +13,7 @@ from scipy.special import betaln, gammaln
 
 from conjugauge.models.core.arrays import Array, Rows, dense, own_group, with_own
 from conjugauge.models.core.axes import Axes, Axis
+from conjugauge.models.families.normal_defaults import GroupScales, classical_scatter
 from conjugauge.models.families.normal_inverse_wishart import NormalInverseWishart
 from conjugauge.models.numerics.matrices import log_det
 
@@ -26,6 +27,12 @@ class SharedCovariance(NormalInverseWishart):
     @staticmethod
     def _spread(by_covariance: Any, event_axes: int) -> Any:
         return by_covariance[..., None, *[slice(None)] * event_axes]
+
+    def _default_squares(self, groups: GroupScales, pseudo_rows: Array, strength: Array) -> Array:
+        count, scatter = groups.moments.count, groups.moments.scatter.sum(0)
+        spare, within = count.sum(0) - (count > 0).sum(0), groups.moments.pooled(columns=1)[1]
+        matched = classical_scatter(pseudo_rows, count.sum(0), scatter, within, spare)
+        return np.where(scatter > 0, matched, pseudo_rows * within)
 
     def axes(self, batch: Axes, own: Axis | None) -> dict[str, Axes]:
         return super().axes(batch, own) | {"Sigma": super().axes((), own)["Sigma"]}

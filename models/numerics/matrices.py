@@ -8,18 +8,18 @@ from conjugauge.models.core.arrays import Array, diagonal, outer
 from conjugauge.models.core.errors import InputError
 
 
-def vector(value: Any, width: int, name: str) -> Array:
-    if np.shape(value) not in ((), (width,)):
+def vector(value: Any, width: int, name: str, groups: tuple[int, ...] = ()) -> Array:
+    if np.shape(value) not in ((), (width,), (*groups, width)):
         raise InputError(f"{name} must be one number or {width}; got shape {np.shape(value)}")
     return value + np.zeros(width)
 
 
-def positive_definite(value: Any, width: int, name: str) -> Array:
-    """A full matrix from a number, a diagonal or a matrix."""
+def positive_definite(value: Any, width: int, name: str, groups: tuple[int, ...] = ()) -> Array:
+    """A full matrix from a number, a diagonal or a matrix; or a matrix for each group."""
     matrix = np.diag(vector(value, width, name)) if np.ndim(value) < 2 else value
-    if matrix.shape != (width, width):
+    if matrix.shape not in ((width, width), (*groups, width, width)):
         raise InputError(f"{name} must be a {width} x {width} matrix; got shape {matrix.shape}")
-    if (abs(matrix - matrix.T) > 1e-8 * np.sqrt(abs(outer(diagonal(matrix))))).any():
+    if (abs(matrix - matrix.mT) > 1e-8 * outer(np.sqrt(abs(diagonal(matrix))))).any():
         raise InputError(f"{name} must be a symmetric matrix")
     try:
         np.linalg.cholesky(matrix)
