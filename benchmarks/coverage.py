@@ -132,8 +132,9 @@ def main(repeats: int) -> None:
     print(f"| model | {' | '.join(QUANTITIES)} |\n{'|---' * (len(QUANTITIES) + 1)}|")
     rng = np.random.default_rng(1)
     for name, trials in studies():
-        # Many columns give many intervals from each data set.
-        found = [coverage(t, repeats // (5 if (t.args[-1] or 1) >= 20 else 1), rng) for t in trials]
+        # A wide covariance is slow, and gives many intervals from each data set.
+        fewer = (5 if t.func is normal and (t.args[-1] or 1) >= 20 else 1 for t in trials)
+        found = [coverage(t, repeats // n, rng) for t, n in zip(trials, fewer, strict=True)]
         shares = ([100 * cell[q] for cell in found if q in cell] for q in QUANTITIES)
         cells = (f"{min(own):.1f} to {max(own):.1f}" if own else "" for own in shares)
         print(f"| {name} | {' | '.join(cells)} |", flush=True)

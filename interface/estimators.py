@@ -17,7 +17,8 @@ from conjugauge.models.classifiers.features import Features
 from conjugauge.models.classifiers.labelled import Labelled
 from conjugauge.models.core.arrays import Array
 from conjugauge.models.core.errors import InputError, require_choice
-from conjugauge.models.core.labels import ordered, plain
+from conjugauge.models.core.labels import factorise, ordered, places, plain, respelled
+from conjugauge.models.core.validation import frequencies, unmasked
 
 
 class _GenerativeClassifier(ClassifierMixin, BaseEstimator):
@@ -67,7 +68,9 @@ class _GenerativeClassifier(ClassifierMixin, BaseEstimator):
             raise InputError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None"
             )
-        if not isinstance(y, pd.Series):
+        if np.ma.isMaskedArray(y):
+            y = y if y.ndim == 1 else np.ma.array(column_or_1d(y.data, warn=True), mask=y.mask)
+        elif not isinstance(y, pd.Series):
             array = np.asarray(y)
             # NumPy would turn a missing label among strings into the text "nan".
             y = (
@@ -77,7 +80,7 @@ class _GenerativeClassifier(ClassifierMixin, BaseEstimator):
             )
             y = y if y.ndim == 1 else column_or_1d(y, warn=True)
         if y.dtype.kind == "f":
-            values = y.to_numpy(float, na_value=np.nan) if isinstance(y, pd.Series) else y
+            values = y.to_numpy(float, na_value=np.nan) if isinstance(y, pd.Series) else unmasked(y)
             if np.isinf(values).any() or (values % 1 > 0).any():
                 raise InputError(
                     "Unknown label type: continuous. y must hold classes, not measurements"
@@ -153,6 +156,26 @@ class _GenerativeClassifier(ClassifierMixin, BaseEstimator):
             return partitions.predict(self, "predict", X)
         best = self.predict_log_proba(X).argmax(1)
         return self.classes_[best]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy on the rows that have a label, however their type spells the classes."""
+        if partitions.is_dask(X):
+            right, labelled = partitions.total(self._tally, X, y, sample_weight)
+        else:
+            right, labelled = self._tally(X, y, sample_weight)
+        if not labelled:
+            raise InputError("there are no rows with a label and a weight above zero to score")
+        return float(right / labelled)
+
+    def _tally(self, X: Any, y: Any, sample_weight: Any) -> Array:
+        """The weight of the rows that are predicted rightly, and of all that have a label."""
+        chosen, classes = self.predict_log_proba(X).argmax(1), self._fitted.classes
+        index, labels = factorise(self._labels(y), "y")
+        if len(index) != len(chosen):
+            raise InputError(f"X has {len(chosen)} rows, but y has {len(index)} labels")
+        truth = np.append(places(respelled(labels, classes), classes), -1)[index]
+        weights = frequencies(sample_weight, len(index), "sample_weight")
+        return np.array([weights @ (chosen == truth), weights @ (index >= 0)])
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_fitted" in vars(self)

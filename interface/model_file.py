@@ -1,27 +1,62 @@
 """model.json: the given priors and the statistics. docs/model-file.md has the format."""
 
 import json
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+import warnings
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import MISSING, dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from conjugauge.analysis.publishing import write_text
-from conjugauge.models.classifiers.classifier import PREDICTIONS, ClassifierPosterior, empty_parts
+from conjugauge.models.classifiers.categorical_columns import Categoricals
+from conjugauge.models.classifiers.classifier import (
+    COLUMN_TYPES,
+    PREDICTIONS,
+    ClassifierPosterior,
+    empty_parts,
+)
+from conjugauge.models.classifiers.columns import ColumnSet
 from conjugauge.models.classifiers.schema import Schema
+from conjugauge.models.classifiers.text_columns import ANY_TEXT, WordCounts
 from conjugauge.models.core.arrays import Array
+from conjugauge.models.core.axes import shape_of
 from conjugauge.models.core.closed_form import posterior_of
-from conjugauge.models.core.errors import InputError, require_choice
+from conjugauge.models.core.errors import InputError, listed, require_choice
+from conjugauge.models.core.factor import Factor
 from conjugauge.models.core.family import Family
 from conjugauge.models.core.labels import plain
 from conjugauge.models.core.posterior import Posterior
 from conjugauge.models.core.statistics import Groups, Statistics
+from conjugauge.models.families.gamma_poisson import Events
 from conjugauge.models.families.registry import FAMILIES
 
 FORMAT = "conjugauge model"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+NEW_DEFAULTS = (
+    "{file} has format 1 and a default prior, which is now derived by a corrected rule, so its "
+    "posterior and predictions differ from those of the release that saved it."
+)
+KEYS = {
+    "family": ("prior", "groups", "labels", "statistics"),
+    "classifier": (
+        "prediction",
+        "covariance",
+        "classes",
+        "class_counts",
+        "unlabelled",
+        "class_prior",
+        "priors",
+        "columns",
+        "column_types",
+        "given_kinds",
+        "left_out",
+        "pairs",
+        "parts",
+    ),
+}
 
 
 @dataclass(frozen=True)
@@ -30,6 +65,8 @@ class Saved:
     prediction: str = "bayes"
     source: Mapping[str, Any] = field(default_factory=dict)
     """Which columns of its file `run` took as target, groups and so on."""
+    notes: tuple[str, ...] = ()
+    """Sentences that whoever opens the file should be told."""
 
 
 def save(model: Any, path: Any) -> Path:
@@ -43,6 +80,8 @@ def save(model: Any, path: Any) -> Path:
 def load(path: Any) -> Any:
     """The fitted classifier or the posterior in a model file, or in a folder's model.json."""
     saved = read(path)
+    for note in saved.notes:
+        warnings.warn(note, stacklevel=2)
     if isinstance(saved.posterior, Posterior):
         return replace(saved.posterior, source=saved.source)
     from conjugauge.estimators import estimator_of
@@ -79,7 +118,7 @@ def _classifier(posterior: ClassifierPosterior) -> dict[str, Any]:
         "class_prior": posterior.class_prior if shares is None else shares,
         "priors": list(posterior.priors.items()),
         "columns": list(schema.names),
-        "readings": schema.positions,
+        "column_types": schema.positions,
         "given_kinds": np.flatnonzero(schema.given),
         "left_out": list(schema.left_out.items()),
         "pairs": list(schema.pairs.items()),
@@ -91,12 +130,11 @@ def _classifier(posterior: ClassifierPosterior) -> dict[str, Any]:
 
 def _jsonable(value: Any) -> Any:
     if isinstance(value, Family):
-        fields = value.hyperparameters | ({"root": value.root} if hasattr(value, "root") else {})
-        listed = {
-            k: {"pairs": list(v.items())} if isinstance(v, Mapping) else v
-            for k, v in fields.items()
+        given = value.hyperparameters | ({"root": value.root} if hasattr(value, "root") else {})
+        own = {
+            k: {"pairs": list(v.items())} if isinstance(v, Mapping) else v for k, v in given.items()
         }
-        return {"family": type(value).__name__, **listed}
+        return {"family": type(value).__name__, **own}
     if isinstance(value, Statistics):
         return vars(value)
     return value.tolist() if isinstance(value, np.ndarray) else plain(value)
@@ -105,20 +143,30 @@ def _jsonable(value: Any) -> Any:
 def read(path: Any) -> Saved:
     file = _file(path)
     try:
-        content = json.loads(file.read_bytes())
+        content = json.loads(file.read_bytes(), parse_constant=_refuse_constant)
         version = content["format_version"]
         if isinstance(version, int) and version > FORMAT_VERSION:
             raise NotImplementedError
-        if (content["format"], version) != (FORMAT, FORMAT_VERSION):
+        if content["format"] != FORMAT or version not in range(1, FORMAT_VERSION + 1):
             raise ValueError("it does not name a known format")
-        posterior = {"classifier": _read_classifier, "family": _read_family}[content["model"]](
-            content
+        if version == 1 and "readings" in content:
+            content["column_types"] = content.pop("readings")
+        require_choice("model", content["model"], KEYS)
+        _require_known(
+            content, ["format", "format_version", "model", "source", *KEYS[content["model"]]]
         )
+        posterior = (_read_family if content["model"] == "family" else _read_classifier)(content)
         # Building the posterior tries every prior against its statistics.
         for factor in posterior.factors:
-            factor.posterior  # noqa: B018
+            _require_fitting(factor)
         require_choice("prediction", content.get("prediction", "bayes"), PREDICTIONS)
-        return Saved(posterior, content.get("prediction", "bayes"), dict(content["source"]))
+        notes = (NEW_DEFAULTS.format(file=file),) if version == 1 and not posterior.explicit else ()
+        return Saved(
+            posterior,
+            content.get("prediction", "bayes"),
+            _source(content["source"], posterior),
+            notes,
+        )
     except OSError as error:
         raise InputError(f"cannot read the model {file}: {error.strerror}") from error
     except NotImplementedError:
@@ -126,18 +174,49 @@ def read(path: Any) -> Saved:
             f"{file} has format {version}, which is newer than this release reads "
             f"({FORMAT_VERSION}); upgrade conjugauge"
         ) from None
-    except (ValueError, TypeError, LookupError, AttributeError, OverflowError) as error:
-        cause = f"it lacks {error}" if isinstance(error, KeyError) else error
+    except (
+        ValueError,
+        TypeError,
+        LookupError,
+        AttributeError,
+        ArithmeticError,
+        RecursionError,
+    ) as error:
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else " ".join(str(error).split())
         raise InputError(f"{file} is damaged, or is no conjugauge model: {cause}") from error
 
 
+def _refuse_constant(constant: str) -> None:
+    raise ValueError(f"it has {constant} for a number")
+
+
+def _require_known(content: Iterable[str], keys: Iterable[str]) -> None:
+    """A later release may add keys to this format. To pass over one would give wrong answers."""
+    if unknown := set(content) - set(keys):
+        raise ValueError(
+            f"it has {listed(sorted(unknown))}; if a later release wrote it, upgrade conjugauge"
+        )
+
+
+def _require_fitting(factor: Factor) -> None:
+    """The prior must suit the statistics, and bring in no axes of its own."""
+    posterior = factor.posterior
+    name, axes = next(iter(factor.axes.items()))
+    batch = shape_of(axes)[: len(axes) - posterior.variables[name]]
+    for key, value in posterior.hyperparameters.items():
+        shape = np.shape(value)[: np.ndim(value) - posterior.vector_fields.get(key, 0)]
+        if np.broadcast_shapes(shape, batch) != batch:
+            raise ValueError(f"its prior's {key} does not fit the labels")
+
+
 def _family(content: Mapping[str, Any]) -> Family:
-    fields: dict[str, Any] = {
+    given: dict[str, Any] = {
         k: dict(v["pairs"]) if isinstance(v, dict) else v for k, v in content.items()
     }
-    if fields.get("root") is not None:
-        fields["root"] = np.array(fields["root"], dtype=float)
-    return FAMILIES[fields.pop("family")](**fields)
+    if given.get("root") is not None:
+        given["root"] = _array(given["root"], np.shape(given["precision"]), signed=True)
+    require_choice("a prior's family", given["family"], FAMILIES)
+    return FAMILIES[given.pop("family")](**given)
 
 
 def _array(values: Any, shape: tuple[int, ...], signed: bool = False) -> Array:
@@ -155,40 +234,101 @@ def _statistics(
     """The statistics of no rows show which arrays there must be, and their shapes."""
     rows = np.zeros((0,) if width is None else (0, width))
     empty = family.statistics(rows, Groups(np.zeros(0, np.intp), np.zeros(0), groups))
-    signed = {"mean", "log_factorials"} | ({"scatter"} if hasattr(empty, "diagonal") else set())
+    if isinstance(empty, Events) and "log_factorials" in content:
+        names = ("count", "total", "log_factorials")
+        return Events.from_log_factorials(
+            *(_array(content[k], empty.count.shape, k == names[2]) for k in names)
+        )
+    _require_known(content, vars(empty))
+    signed = {"mean"} | ({"scatter"} if hasattr(empty, "diagonal") else set())
+    # An array that joins a family later has a default, which stands for it in earlier files.
+    wanted = [f.name for f in fields(empty) if f.name in content or f.default is MISSING]
     return type(empty)(
-        **{k: _array(content[k], v.shape, k in signed) for k, v in vars(empty).items()}
+        **{k: _array(content[k], getattr(empty, k).shape, k in signed) for k in wanted}
     )
 
 
-def _distinct(labels: Any) -> Sequence[Any]:
-    labels = [tuple(label) if isinstance(label, list) else label for label in labels]
+def _list(values: Any, what: str, types: Any = str | int | float) -> list[Any]:
+    if not isinstance(values, list) or not all(isinstance(value, types) for value in values):
+        raise ValueError(f"its {what} are no list of the right sort")
+    return values
+
+
+def _distinct(labels: Any, what: str, types: Any = str | int | float) -> list[Any]:
+    labels = [tuple(x) if isinstance(x, list) else x for x in _list(labels, what, types)]
     if len(set(labels)) < len(labels):
-        raise ValueError("a label is repeated")
+        raise ValueError(f"one of its {what} is repeated")
     return labels
+
+
+def _positions(values: Any, what: str, width: int) -> Array:
+    if not all(0 <= place < width for place in _distinct(values, what, int)):
+        raise ValueError(f"its {what} name a column that is not there")
+    return np.array(values, dtype=np.intp)
+
+
+def _source(source: Any, posterior: Any) -> dict[str, Any]:
+    _list(source.get("by", []), "by columns", str)
+    if "numbers" in source or "levels" in source:
+        width = 1 + len(_distinct(source["numbers"], "numbers", str))
+        width += sum(len(_distinct(own, "levels", str)[1:]) for own in source["levels"].values())
+        if width != len(posterior.labels) or not all(source["levels"].values()):
+            raise ValueError("its numbers and levels do not match its coefficients")
+    return dict(source)
+
+
+def _levels(levels: Any, part: ColumnSet) -> Sequence[Any] | None:
+    if isinstance(part, Categoricals):
+        levels, places = _distinct(levels, "levels", list), range(len(part.positions))
+        valid = all(
+            len(x) == 2 and isinstance(x[0], int) and x[0] in places and isinstance(x[1], str)
+            for x in levels
+        )
+    elif isinstance(part, WordCounts):
+        valid = _distinct(levels, "levels", str)[:1] == [ANY_TEXT]
+    else:
+        valid = levels is None
+    if not valid:
+        raise ValueError(f"the levels of its {part.kind} columns are wrong")
+    return levels
 
 
 def _read_family(content: Mapping[str, Any]) -> Posterior:
     family = _family(content["prior"])
-    groups, labels = (content[key] and _distinct(content[key]) for key in ("groups", "labels"))
+    groups, labels = (
+        None if content[key] is None else _distinct(content[key], key)
+        for key in ("groups", "labels")
+    )
+    if [] in (groups, labels) or (labels is None) == any(family.variables.values()):
+        raise ValueError("its groups or labels do not suit its prior")
     width = None if labels is None else len(labels) + ("beta" in family.variables)
     statistics = _statistics(content["statistics"], family, len(groups or [None]), width)
     return Posterior(family, statistics, groups, labels)
 
 
 def _read_classifier(content: Mapping[str, Any]) -> ClassifierPosterior:
-    names, classes = _distinct(content["columns"]), _distinct(content["classes"])
+    names, classes = (_distinct(content[key], key) for key in ("columns", "classes"))
+    positions = {
+        column_type: _positions(own, "column types", len(names))
+        for column_type, own in content["column_types"].items()
+    }
+    _require_known(positions, COLUMN_TYPES)
+    left_out, pairs = (dict(_list(content[key], key, list)) for key in ("left_out", "pairs"))
+    typed = [names[place] for own in positions.values() for place in own]
+    if Counter([*typed, *left_out]) != Counter(names) or not all(map(len, positions.values())):
+        raise ValueError("each column must have one type, or be left out")
+    _list(list(left_out.values()), "reasons", str)
+    if set(pairs) - set(typed) or any(len(_distinct(x, "pairs", str)) != 2 for x in pairs.values()):
+        raise ValueError("its pairs must be two words of a column")
     every = np.arange(len(names))
+    given = np.isin(every, _positions(content["given_kinds"], "given kinds", len(names)))
     schema = Schema(
-        range(len(names)) if names == every.tolist() else names,
-        {column_type: every[own] for column_type, own in content["readings"].items()},
-        np.isin(every, content["given_kinds"]),
-        dict(content["left_out"]),
-        dict(content["pairs"]),
+        range(len(names)) if names == every.tolist() else names, positions, given, left_out, pairs
     )
     parts = []
     for part, own in zip(empty_parts(schema, content["covariance"]), content["parts"], strict=True):
-        levels = None if own["levels"] is None else _distinct(own["levels"])
+        _require_known(own, ("levels", "statistics"))
+        levels = _levels(own["levels"], part)
         family = part.families[0] if levels is None else FAMILIES["DirichletMultinomial"]
         width = len(part.positions if levels is None else levels)
         statistics = _statistics(own["statistics"], family, len(classes), width)
@@ -200,7 +340,7 @@ def _read_classifier(content: Mapping[str, Any]) -> ClassifierPosterior:
         classes,
         _array(content["class_counts"], (len(classes),)),
         parts,
-        int(content["unlabelled"]),
+        int(_array(content["unlabelled"], ())),
         _family(class_prior) if isinstance(class_prior, dict) else class_prior,
         {key: _family(prior) for key, prior in content["priors"]},
     )

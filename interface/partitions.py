@@ -114,13 +114,9 @@ def predict(estimator: Any, method: str, x: Any) -> Any:
     return x.map_partitions(own, meta=own(x.head(0, compute=False)._meta))
 
 
-def score(score_rows: Callable[..., float], x: Any, y: Any, weights: Any) -> float:
-    """The accuracy over all partitions, given an estimator's `score` for rows in memory."""
+def total(function: Callable[..., Any], x: Any, y: Any, weights: Any) -> Any:
+    """The sum of a function of (x, y, weights) over all partitions."""
     import dask
 
-    def own(piece: Piece) -> tuple[float, float]:
-        size = len(piece[0]) if piece[2] is None else piece[2].sum()
-        return (size * score_rows(*piece) if size else 0), size
-
-    right, sizes = zip(*dask.compute(*map(dask.delayed(own), _pieces(x, y, weights))), strict=True)
-    return float(sum(right) / sum(sizes))
+    each = dask.delayed(lambda piece: function(*piece))
+    return sum(dask.compute(*map(each, _pieces(x, y, weights))))

@@ -11,7 +11,7 @@ import numpy as np
 
 from conjugauge.analysis.report.content import LeftOut, short
 from conjugauge.analysis.report.decision_plots import separation
-from conjugauge.models.core.arrays import Array
+from conjugauge.models.core.arrays import Array, diagonal, outer
 from conjugauge.models.core.axes import Axes, shape_of
 from conjugauge.models.core.distributions import PointMasses, pick
 from conjugauge.models.core.factor import Factor
@@ -125,6 +125,27 @@ def of_columns(distribution: Any, shape: tuple[int, ...], columns: Array) -> Fam
     return type(distribution)(
         **{name: np.broadcast_to(x, shape)[..., columns] for name, x in fields}
     )
+
+
+def reweighted_default(factor: Factor, times: float) -> Family:
+    """As `reweighted`, for a default scale. Only its pseudo-rows change weight.
+
+    The rest of that scale makes up for the degrees of freedom that the means use.
+    """
+    prior: Any = factor.prior
+    after: Any = factor.posterior
+    if isinstance(prior, NormalInverseWishart):
+        least = prior.scale.shape[-1] - 1
+        weight = np.asarray((prior.dof - least) / (after.dof - least))[..., None]
+        share = np.minimum(weight * diagonal(after.scale) / diagonal(prior.scale), 1)
+        change = outer(np.sqrt(1 + (times - 1) * share))
+    elif isinstance(prior, NormalInverseGamma | LinearRegression):
+        share = np.minimum(prior.shape / after.shape * after.scale / prior.scale, 1)
+        change = 1 + (times - 1) * share
+    else:
+        return reweighted(prior, times)
+    varied: Any = reweighted(prior, times)
+    return replace(varied, scale=prior.scale * change)
 
 
 def reweighted(prior: Family, times: float) -> Family:

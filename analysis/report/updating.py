@@ -22,6 +22,7 @@ from conjugauge.analysis.report.parameters import (
     Variable,
     centre_and_spread,
     reweighted,
+    reweighted_default,
 )
 from conjugauge.models.core.arrays import Array
 from conjugauge.models.core.distributions import PointMasses
@@ -82,8 +83,16 @@ def prior_and_posterior(context: Context) -> Section:
 def prior_sensitivity(context: Context) -> Section:
     variables = [variable for own in context.parameters for variable in own.posterior]
     factors = [own.factor for own in context.parameters]
+    fitted: Any = context.posterior
+    given = fitted.priors.values() if context.classifier else [fitted.family]
+    own_scale = any(prior.hyperparameters.get("scale") is not None for prior in given)
     distributions = {
-        name: [reweighted(factor.prior, times).updated(factor.statistics) for factor in factors]
+        name: [
+            (reweighted(f.prior, times) if own_scale else reweighted_default(f, times)).updated(
+                f.statistics
+            )
+            for f in factors
+        ]
         for name, times in WEIGHTS.items()
     }
     varied = {

@@ -30,7 +30,7 @@ from conjugauge.models.core.errors import (
     require_choice,
 )
 from conjugauge.models.core.factor import Factor
-from conjugauge.models.core.family import Family, Observations
+from conjugauge.models.core.family import Family
 from conjugauge.models.core.labels import matching, ordered, places, respelled
 from conjugauge.models.core.statistics import Groups
 from conjugauge.models.core.validation import hyperparameter
@@ -143,10 +143,12 @@ class ClassifierPosterior(ClosedForm):
 
     def require_usable(self) -> None:
         """Raise what a finished fit would otherwise raise only when it is first used."""
-        if len(self.classes) < 2:
+        seen = [
+            label for label, count in zip(self.classes, self.class_counts, strict=True) if count
+        ]
+        if len(seen) < 2:
             raise InputError(
-                "a classifier needs two classes or more, but there is one class: "
-                f"{listed(self.classes)}"
+                f"a classifier needs two classes or more, but there is one class: {listed(seen)}"
             )
         if not self.parts:
             raise InputError(f"no column is left to learn from: {self._reasons()}")
@@ -269,33 +271,31 @@ class ClassifierPosterior(ClosedForm):
     # Prediction
 
     @cached_property
-    def _predictors(self) -> dict[str, tuple[Array, list[Observations]]]:
+    def _predictors(self) -> dict[Any, Any]:
         return {}
 
-    def _predictor(self, prediction: str) -> tuple[Array, list[Observations]]:
-        require_choice("prediction", prediction, PREDICTIONS)
-
-        def distribution(factor: Factor) -> Any:
+    def _distribution(self, factor: Factor, prediction: str) -> Any:
+        if (factor, prediction) not in self._predictors:
+            posterior = factor.posterior
             if prediction == "bayes":
-                return factor.posterior.predictive()
-            point = (
-                factor.posterior.mode()
-                if prediction == "map"
-                else factor.prior.mle(factor.statistics)
-            )
-            return factor.posterior.likelihood(point)
+                found = posterior.predictive()
+            elif prediction == "map":
+                found = posterior.likelihood(posterior.mode())
+            else:
+                found = posterior.likelihood(factor.prior.mle(factor.statistics))
+            self._predictors[factor, prediction] = found
+        return self._predictors[factor, prediction]
 
-        if prediction not in self._predictors:
-            shares = (
-                self.fixed_shares
-                if self.class_factor is None
-                else distribution(self.class_factor).shares
-            )
-            self._predictors[prediction] = (
-                xlogy(1, shares),
-                [distribution(term.factor) for term in self.terms],
-            )
-        return self._predictors[prediction]
+    @cached_property
+    def _without_empty_classes(self) -> Self:
+        kept = np.flatnonzero(self.class_counts)
+        return replace(
+            self,
+            classes=[self.classes[i] for i in kept],
+            class_counts=self.class_counts[kept],
+            parts=[replace(part, statistics=part.statistics.take(kept)) for part in self.parts],
+            class_prior=None,
+        )
 
     def sum_terms(
         self, table: Features, start: Array, log_prob: Callable[[int, Rows], Array]
@@ -315,8 +315,20 @@ class ClassifierPosterior(ClosedForm):
         """log P(row, class), as (row, class). Missing values and unseen levels are
         integrated out.
         """
-        log_shares, distributions = self._predictor(prediction)
-        table = Features.of(x).aligned(self.schema.names)
+        require_choice("prediction", prediction, PREDICTIONS)
+        shares = self.fixed_shares
+        if self.class_factor is not None:
+            shares = self._distribution(self.class_factor, prediction).shares
+        table, log_shares = Features.of(x).aligned(self.schema.names), xlogy(1, shares)
+        if prediction == "bayes" or self.class_counts.all():
+            return self._log_joint(table, log_shares, prediction)
+        # A class with no rows has no estimate, so it is ruled out.
+        joint, kept = np.full((len(table), len(self.classes)), -np.inf), self.class_counts > 0
+        joint[:, kept] = self._without_empty_classes._log_joint(table, log_shares[kept], prediction)
+        return joint
+
+    def _log_joint(self, table: Features, log_shares: Array, prediction: str) -> Array:
+        distributions = [self._distribution(term.factor, prediction) for term in self.terms]
         return self.sum_terms(
             table, log_shares, lambda number, rows: distributions[number].log_prob(rows)
         )

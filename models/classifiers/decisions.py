@@ -9,7 +9,7 @@ import pandas as pd
 
 from conjugauge.models.core.arrays import Array
 from conjugauge.models.core.errors import InputError, listed
-from conjugauge.models.core.labels import matching, places, plain
+from conjugauge.models.core.labels import matching, places, plain, respelled
 from conjugauge.models.core.validation import hyperparameter, numbers
 
 
@@ -27,9 +27,7 @@ class Decision:
     reject_cost: float | None
 
     def _truth(self, truth: Any) -> Array:
-        index = places(
-            [str(plain(label)) for label in np.ravel(truth)], list(map(str, self.classes))
-        )
+        index = places(respelled(map(plain, np.ravel(truth)), self.classes), self.classes)
         if (index < 0).any() or index.size != self.choice.size:
             raise InputError(
                 f"truth needs one of {listed(self.classes)} for each of {self.choice.size} rows; "

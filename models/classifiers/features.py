@@ -12,6 +12,7 @@ from conjugauge.models.classifiers.spellings import MISSING_NUMBERS, NO, YES
 from conjugauge.models.core.arrays import Array, Rows, cells
 from conjugauge.models.core.errors import InputError, KindError, listed
 from conjugauge.models.core.labels import plain
+from conjugauge.models.core.validation import unmasked
 from conjugauge.models.numerics.kernels import distinct_columns
 
 YES_NO = dict.fromkeys([*YES, "t"], 1.0) | dict.fromkeys([*NO, "f"], 0.0)
@@ -196,24 +197,15 @@ def _as_pandas(x: Any) -> Any:
         )
     if isinstance(x, np.ndarray):
         names = x.dtype.names if x.ndim == 1 else None
-        return pd.DataFrame({name: _unmasked(x[name]) for name in names}) if names else x
+        return pd.DataFrame({name: unmasked(x[name]) for name in names}) if names else x
     if hasattr(type(x), "to_pandas") and getattr(x, "ndim", 2) <= 2:
         return x.to_pandas()
     return x
 
 
-def _unmasked(x: Any) -> Any:
-    """A masked cell is missing, whatever value lies under the mask."""
-    if isinstance(x, list | tuple) and any(map(np.ma.isMaskedArray, x[:1])):
-        x = np.ma.stack(x)
-    if not np.ma.is_masked(x) or x.dtype.kind == "c":
-        return x
-    return np.where(x.mask, np.nan, x.data if x.dtype.kind in "biuf" else x.data.astype(object))
-
-
 def _array(x: Any) -> Array:
     try:
-        array = np.asarray(x := _unmasked(x))
+        array = np.asarray(x := unmasked(x))
     except ValueError as error:
         raise InputError("X must be a table, with the same number of cells in each row") from error
     if array.dtype.kind in "US" and not isinstance(x, np.ndarray):

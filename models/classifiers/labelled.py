@@ -18,7 +18,7 @@ MAX_CLASSES = 10_000
 
 @dataclass(frozen=True)
 class Labelled:
-    """The rows that have a label and a weight above 0."""
+    """The rows that have a label and a weight above 0. A class with no such row stays a class."""
 
     table: Features
     groups: Groups
@@ -36,8 +36,7 @@ class Labelled:
         )
         if unlabelled or not weights.all():
             kept = np.flatnonzero((index >= 0) & (weights > 0))
-            present, index = np.unique(index[kept], return_inverse=True)
-            table, weights, found = table.rows(kept), weights[kept], [found[i] for i in present]
+            table, index, weights = table.rows(kept), index[kept], weights[kept]
         if classes is not None:
             found = respelled(found, classes)
             if unknown := [label for label in found if label not in classes]:

@@ -10,7 +10,7 @@ from scipy.special import log_softmax, xlogy
 
 from conjugauge.models.classifiers.classifier import ClassifierPosterior
 from conjugauge.models.core.arrays import Array, batches, own_group
-from conjugauge.models.core.closed_form import ClosedForm, posterior_of
+from conjugauge.models.core.closed_form import ClosedForm, closed_form_of
 from conjugauge.models.core.errors import InputError
 
 
@@ -45,7 +45,7 @@ def leave_one_out(posterior: Any, data: Any, *, weights: Any = None, by: Any = N
     `data` is what was fitted, or some of its rows. A default prior keeps the scale that it took
     from all rows. Of a row with a weight above 1, one copy is left out.
     """
-    posterior = posterior_of(posterior)
+    posterior = closed_form_of(posterior, "leave_one_out")
     if not isinstance(posterior, ClassifierPosterior):
         return _of_family(posterior, data, weights, by)
     rows = posterior.labelled(data, weights)
@@ -105,6 +105,10 @@ def compare(
 
     Classifiers are scored by log p(y | x, the other rows). `difference` is from the best model.
     """
+    if not isinstance(models, Mapping) or not models:
+        given = "no models" if isinstance(models, Mapping) else f"a {type(models).__name__}"
+        raise InputError(f"compare takes a dict from name to fitted model, but got {given}")
+    models = {name: closed_form_of(model, "compare") for name, model in models.items()}
     scored = {
         name: leave_one_out(model, data, weights=weights, by=by) for name, model in models.items()
     }

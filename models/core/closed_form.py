@@ -14,10 +14,11 @@ from conjugauge.models.core.arrays import Array, Rows, Values
 from conjugauge.models.core.axes import Axes, element_labels, quantity_names, shape_of
 from conjugauge.models.core.errors import InputError, LimitError, listed
 from conjugauge.models.core.factor import Factor
+from conjugauge.models.core.family import Family
 from conjugauge.models.core.labels import coordinate
 from conjugauge.models.core.reference import Pivot
 from conjugauge.models.core.statistics import Groups
-from conjugauge.models.core.validation import checked_seed, require_counts
+from conjugauge.models.core.validation import checked_seed, is_pymc_model, require_counts
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -209,9 +210,25 @@ def posterior_of(candidate: Any) -> Any:
     return candidate.posterior_ if hasattr(type(candidate), "posterior_") else candidate
 
 
+def closed_form_of(candidate: Any, caller: str) -> ClosedForm:
+    try:
+        posterior = posterior_of(candidate)
+    except AttributeError as error:  # scikit-learn's NotFittedError is one
+        raise InputError(f"{caller} needs a fitted model: {error}") from error
+    if isinstance(posterior, ClosedForm):
+        return posterior
+    advice = "; call its fit first" * isinstance(candidate, Family)
+    if is_pymc_model(candidate):
+        advice = "; for a PyMC model, use az.loo and az.compare on its draws"
+    raise InputError(
+        f"{caller} takes the posterior of a conjugate family, or a fitted classifier, but got a "
+        f"{type(candidate).__name__}{advice}"
+    )
+
+
 def bayes_factor(first: Any, second: Any, *, log: bool = False) -> float:
     """The ratio of two evidences of the same data."""
-    first, second = posterior_of(first), posterior_of(second)
+    first, second = (closed_form_of(model, "bayes_factor") for model in (first, second))
     if not (first.explicit and second.explicit):
         raise InputError(
             "a Bayes factor needs explicit priors, but a default one was scaled from the data; "

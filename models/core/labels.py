@@ -1,6 +1,8 @@
 """Labels of classes, groups and levels: plain Python values in one fixed order."""
 
+import re
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -10,6 +12,8 @@ from conjugauge.models.core.arrays import Array
 from conjugauge.models.core.errors import InputError, listed
 
 type Label = str | int | float | bool
+
+ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d.*)?")
 
 
 def plain(label: Any) -> Label:
@@ -33,7 +37,11 @@ def factorise(values: Any, what: str = "labels") -> tuple[Array, list[Label]]:
         values = np.asarray(values, dtype=object)
     if values.ndim != 1:
         raise InputError(f"{what} must be a flat sequence; got shape {values.shape}")
-    codes, distinct = pd.factorize(values)
+    if isinstance(values, np.ma.MaskedArray):
+        codes = np.full(len(values), -1)
+        codes[~np.ma.getmaskarray(values)], distinct = pd.factorize(values.compressed())
+    else:
+        codes, distinct = pd.factorize(values)
     found = [plain(label) for label in distinct]
     labels = ordered(found)
     return np.append(places(found, labels), -1)[codes], labels
@@ -46,10 +54,16 @@ def places(labels: Iterable[Any], among: Sequence[Any]) -> Array:
 
 
 def respelled(labels: Iterable[Any], known: Iterable[Any]) -> list[Any]:
-    """Each label as it is already known. A file may give as "1" what a DataFrame gives as 1."""
+    """Each label as it is already known. A file may give as "1" what a DataFrame gives as 1.
+
+    True and False go in any case, and a date with or without its midnight.
+    """
 
     def spelling(label: Any) -> str:
         text = str(label)
+        if ISO_DATE.fullmatch(text):
+            with suppress(ValueError):
+                return str(pd.Timestamp(text))
         return text.lower() if text.lower() in ("true", "false") else text
 
     spellings = {spelling(label): label for label in known}

@@ -11,13 +11,22 @@ from conjugauge.models.core.arrays import Array
 from conjugauge.models.core.errors import InputError
 
 
+def unmasked(x: Any) -> Any:
+    """A masked cell is missing, whatever value lies under the mask."""
+    if isinstance(x, list | tuple) and any(map(np.ma.isMaskedArray, x[:1])):
+        x = np.ma.stack(x)
+    if not (np.ma.isMaskedArray(x) and np.ma.is_masked(x)) or x.dtype.kind == "c":
+        return x
+    return np.where(x.mask, np.nan, x.data if x.dtype.kind in "biuf" else x.data.astype(object))
+
+
 def numbers(values: Any, what: str) -> Array:
     """A float array in which NaN is missing."""
     try:
         if isinstance(values, pd.Series | pd.DataFrame):
             array = values.to_numpy(dtype=float, na_value=np.nan)
         else:
-            array = np.asarray(values, dtype=float)
+            array = np.asarray(unmasked(values), dtype=float)
     except (TypeError, ValueError) as error:
         raise InputError(f"{what} must be numbers: {error}") from error
     require_rows(values, array, ~np.isinf(array), f"{what} must be finite")
@@ -55,7 +64,7 @@ def number_table(x: Any, labels: Sequence[Any] | None) -> tuple[Array, list[Any]
 def hyperparameter(value: Any, what: str, positive: bool) -> Any:
     rule = f"{what} must be a {'positive' if positive else 'finite'} number"
     try:
-        array = np.array(value, dtype=float)
+        array = np.array(unmasked(value), dtype=float)
     except (TypeError, ValueError) as error:
         raise InputError(f"{rule}; got {value!r}") from error
     valid = np.isfinite(array) & (array > 0) if positive else np.isfinite(array)
@@ -68,11 +77,16 @@ def frequencies(weights: Any, length: int, name: str = "weights") -> Array:
     if weights is None:
         return np.ones(length)
     try:
-        weights = np.asarray(weights, dtype=float)
+        weights = np.asarray(unmasked(weights), dtype=float)
     except (TypeError, ValueError) as error:
         raise InputError(f"{name} must be numbers: {error}") from error
     if weights.shape != (length,):
         raise InputError(f"{name} must have one value for each of {length} rows: {weights.shape}")
+    if np.isnan(weights).any():
+        raise InputError(
+            f"{name} are frequencies, but row {np.isnan(weights).argmax()} has none; give it one, "
+            f"or 0 to leave it out"
+        )
     wrong = ~(np.isfinite(weights) & (weights >= 0))
     if wrong.any():
         raise InputError(

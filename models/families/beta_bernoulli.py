@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import scipy
-from scipy.special import betaln
+from scipy import sparse
 
 from conjugauge.models.core.arrays import (
     Array,
@@ -28,6 +28,7 @@ from conjugauge.models.core.family import check_fields
 from conjugauge.models.core.prior import Prior
 from conjugauge.models.core.statistics import Groups, Statistics
 from conjugauge.models.core.validation import require_rows
+from conjugauge.models.numerics.large_counts import log_beta_ratio
 
 if TYPE_CHECKING:
     from conjugauge.models.core.scope import Scope
@@ -86,6 +87,9 @@ class CoinFamily(Prior):
     def statistics(rows: Rows, groups: Groups) -> Tally:
         filled, trials = groups.observed(rows)
         successes = groups.total(filled)
+        if groups.sizes.max(initial=0) > 1e9 and not sparse.issparse(rows):
+            # The quicker subtraction would lose a few failures among so many trials.
+            return Tally(successes, groups.total(1.0 * (rows == 0)))
         failures = trials - successes
         return Tally(successes, np.where(failures > 1e-15 * trials, failures, 0.0))
 
@@ -118,8 +122,9 @@ class BetaBernoulli(CoinFamily):
         return type(self)(self.a + statistics.successes, self.b + statistics.failures)
 
     def log_evidence(self, statistics: Tally) -> float:
-        after = self.updated(statistics)
-        return float(np.sum(betaln(after.a, after.b) - betaln(self.a, self.b)))
+        return float(
+            np.sum(log_beta_ratio(self.a, self.b, statistics.successes, statistics.failures))
+        )
 
     def marginals(self) -> dict[str, Any]:
         return {"theta": scipy.stats.beta(self.a, self.b)}

@@ -29,6 +29,7 @@ from conjugauge.models.core.reference import Pivot
 from conjugauge.models.core.statistics import Groups, Statistics
 from conjugauge.models.core.validation import hyperparameter
 from conjugauge.models.families.beta_bernoulli import BetaBernoulli, Tally
+from conjugauge.models.numerics.large_counts import log_beta_ratio
 
 if TYPE_CHECKING:
     from conjugauge.models.core.scope import Scope
@@ -119,7 +120,8 @@ class DirichletFamily(Prior):
         return gammaln(self.alpha).sum(-1) - gammaln(totals).sum(-1)
 
     def log_evidence(self, statistics: LevelCounts) -> float:
-        return float(np.sum(self.updated(statistics)._log_normaliser() - self._log_normaliser()))
+        each = (log_polya(self.alpha[..., s], statistics.counts[..., s]) for s in self.segments)
+        return float(sum(map(np.sum, each)))
 
     def mle(self, statistics: LevelCounts) -> dict[str, Array]:
         totals = self.totals(statistics.counts)
@@ -224,6 +226,14 @@ class DirichletFamily(Prior):
             scope.observe(distribution, counts[seen], groups.weights[seen], suffix)
         if len(columns) > 1:
             scope.derived("p", pt.concatenate(columns, axis=-1))
+
+
+def log_polya(alpha: Array, counts: Array) -> Array:
+    """The log probability of ordered items, as that of a coin for each level against the later
+    ones.
+    """
+    coins = alpha[..., :-1], later_totals(alpha), counts[..., :-1], later_totals(counts)
+    return log_beta_ratio(*coins).sum(-1)
 
 
 def indicators(codes: Array, width: int) -> sparse.csr_array:

@@ -13,12 +13,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from scipy.special import gammaln
 
-from conjugauge.models.core.arrays import Array, Rows, dense, own_group, split_missing, with_own
+from conjugauge.models.core.arrays import (
+    CELLS_PER_BATCH,
+    Array,
+    Rows,
+    dense,
+    own_group,
+    split_missing,
+    with_own,
+)
 from conjugauge.models.core.validation import number_table, require_rows
-from conjugauge.models.families.dirichlet import DirichletFamily
+from conjugauge.models.families.dirichlet import DirichletFamily, log_polya
 from conjugauge.models.numerics import kernels
+from conjugauge.models.numerics.large_counts import LARGE, log_rising
 
 
 @dataclass(frozen=True)
@@ -33,8 +41,12 @@ class PolyaUrn:
         rising = kernels.rising_factorials(counts.indptr, counts.indices, counts.data, alpha)
         # Rows have few different lengths, and each length takes a slow function.
         place, lengths = pd.factorize(counts @ np.ones(counts.shape[1]))
-        total = alpha.sum(1)
-        return rising - (gammaln(total + lengths[:, None]) - gammaln(total))[place]
+        result = rising - log_rising(alpha.sum(1), lengths[:, None])[place]
+        long = np.flatnonzero((abs(lengths) > LARGE)[place])
+        step = max(CELLS_PER_BATCH // alpha.size, 1)
+        for chosen in (long[start : start + step] for start in range(0, len(long), step)):
+            result[chosen] = log_polya(alpha, counts[chosen].toarray()[:, None])
+        return result
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -55,6 +67,6 @@ class DirichletMultinomial(DirichletFamily):
 
     def log_predictive_without(self, rows: Rows, index: Array) -> Array:
         # Adding minus the counts undoes the row, at the inverse of its probability.
-        with np.errstate(invalid="ignore"):
+        with np.errstate(invalid="ignore", divide="ignore"):
             own = -own_group(self.predictive().log_prob(-rows), index)
         return with_own(self.predictive().log_prob(rows), index, own)

@@ -4,24 +4,27 @@ rate ~ Gamma(shape, rate), with mean shape / rate
 x | rate ~ Poisson(rate)
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import scipy
 from scipy import sparse
-from scipy.special import gammaln
+from scipy.special import gammaln, xlogy
 
 from conjugauge.models.core.arrays import (
     Array,
     Rows,
     Values,
     as_table,
+    batches,
     by_group,
+    dense,
     map_cells,
     own_group,
     per_draw,
+    ratio,
     split_missing,
     with_own,
 )
@@ -32,6 +35,12 @@ from conjugauge.models.core.statistics import Groups, Statistics
 from conjugauge.models.core.validation import require_rows
 from conjugauge.models.families.beta_bernoulli import LONG_TAIL_SHAPE
 from conjugauge.models.numerics import kernels
+from conjugauge.models.numerics.large_counts import (
+    LARGE,
+    deviance,
+    log_negative_binomial,
+    log_poisson,
+)
 
 if TYPE_CHECKING:
     from conjugauge.models.core.scope import Scope
@@ -44,13 +53,55 @@ HEADROOM_IN_EVENTS = 10
 class Events(Statistics):
     count: Array
     total: Array
-    log_factorials: Array
+    misfit: Array
+    """Minus the log likelihood at the mean. It stays small where log factorials would be huge."""
+
+    @classmethod
+    def from_log_factorials(cls, count: Array, total: Array, log_factorials: Array) -> Self:
+        misfit = log_factorials - xlogy(total, ratio(total, count)) + total
+        return cls(count, total, np.maximum(misfit, 0))
+
+    def misfit_at(self, rate: Array) -> Array:
+        return self.misfit + deviance(self.total, self.count * rate)
+
+    def merge(self, other: Self) -> Self:
+        count, total = self.count + other.count, self.total + other.total
+        mean = ratio(total, count)
+        return type(self)(count, total, self.misfit_at(mean) + other.misfit_at(mean))
 
     def varies(self) -> Array:
-        # Equal counts, and only those, reach Jensen's bound on the mean log factorial.
-        count, total, log_factorials = (field.sum(0) for field in vars(self).values())
-        bound = count * gammaln(total / np.maximum(count, 1e-300) + 1)
-        return log_factorials - bound > 1e-14 * abs(bound)
+        # Equal counts, and only those, fit as well as the mean itself would.
+        mean = ratio(self.total.sum(0), self.count.sum(0))
+        least = -self.count.sum(0) * log_poisson(mean, mean)
+        return self.misfit_at(mean).sum(0) > least * (1 + 1e-10)
+
+
+def _large_columns(table: Rows) -> Array:
+    if sparse.issparse(table):
+        return np.bincount(table.indices[table.data > LARGE], minlength=table.shape[1]) > 0
+    return (table > LARGE).any(0)
+
+
+def _by_size(
+    rows: Rows,
+    mean: Array,
+    quick: Callable[..., Array],
+    exact: Callable[..., Array],
+    *parameters: Array,
+) -> Array:
+    """Shape (row, group), by `exact` for each cell of the columns that need it."""
+    table, own = as_table(rows), [by_group(x, rows) for x in parameters]
+    needed = _large_columns(table) | (by_group(mean, rows) > LARGE).any(0)
+    if not needed.any():
+        return quick(table, *own)
+    small, large = np.flatnonzero(~needed), np.flatnonzero(needed)
+    result = quick(table[:, small], *(x[:, small] for x in own))
+    for batch in batches(len(result), len(large) * result.shape[1]):
+        counts = dense(table[batch][:, large])[:, None]
+        with np.errstate(invalid="ignore", divide="ignore"):
+            terms = exact(counts, *(x[:, large] for x in own))
+        result[batch] += np.where(np.isnan(counts), 0, terms).sum(-1)
+    return result
 
 
 def _log_factorials(counts: Rows) -> Rows:
@@ -67,7 +118,11 @@ class Poisson:
     rate: Array
 
     def log_prob(self, rows: Rows) -> Array:
-        (counts, missing), rate = split_missing(as_table(rows)), by_group(self.rate, rows)
+        return _by_size(rows, self.rate, self._textbook, log_poisson, self.rate)
+
+    @staticmethod
+    def _textbook(table: Rows, rate: Array) -> Array:
+        counts, missing = split_missing(table)
         finite = counts @ np.log(rate + (rate == 0)).T - _observed_sum(rate, missing)
         finite -= _log_factorials(counts).sum(1)[:, None]
         return np.where(counts @ (1.0 * (rate == 0)).T > 0, -np.inf, finite)
@@ -94,10 +149,18 @@ class NegativeBinomial:
     rate: Array
 
     def log_prob(self, rows: Rows, sign: int = 1) -> Array:
-        counts, missing = split_missing(as_table(rows))
-        shape, rate = by_group(self.shape, rows), by_group(self.rate, rows)
-        change = sign * _log_marginal(counts, missing, shape, rate, sign)
-        return change - _log_factorials(counts).sum(1)[:, None]
+        """With a sign of -1, each row first leaves the distribution."""
+
+        def textbook(table: Rows, shape: Array, rate: Array) -> Array:
+            counts, missing = split_missing(table)
+            change = sign * _log_marginal(counts, missing, shape, rate, sign)
+            return change - _log_factorials(counts).sum(1)[:, None]
+
+        def exact(counts: Array, shape: Array, rate: Array) -> Array:
+            leaves = sign < 0
+            return log_negative_binomial(counts, shape - leaves * counts, rate - leaves)
+
+        return _by_size(rows, self.shape / self.rate, textbook, exact, self.shape, self.rate)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -126,28 +189,49 @@ class GammaPoisson(Prior):
     @staticmethod
     def statistics(rows: Rows, groups: Groups) -> Events:
         counts, observed = groups.observed(rows)
-        return Events(observed, groups.total(counts), groups.total(_log_factorials(counts)))
+        found = Events.from_log_factorials(
+            observed, groups.total(counts), groups.total(_log_factorials(counts))
+        )
+        mean, misfit = (
+            x.reshape(groups.count, as_table(rows).shape[1])
+            for x in (ratio(found.total, observed), found.misfit)
+        )
+        for column in np.flatnonzero(_large_columns(as_table(rows))):
+            own = dense(as_table(rows)[:, [column]])[:, 0]
+            terms = -log_poisson(own, mean[groups.index, column])
+            misfit[:, column] = groups.total(
+                np.where(np.isnan(own) | (groups.weights == 0), 0, terms)
+            )
+        return replace(found, misfit=misfit.reshape(observed.shape))
 
     def resolved(self, statistics: Events, labels: Sequence[Any] | None) -> Self:
         if self.explicit:
             return self
         count, total, over = statistics.count, statistics.total, None if labels is None else 0
-        # A group with no rows has to borrow a mean.
-        total = np.where(count > 0, total, np.sum(total, over))
-        count = np.where(count > 0, count, np.sum(count, over) + 1)
-        # The headroom keeps a group with few events from counting its empty rows twice.
-        mean = (total + HEADROOM_IN_EVENTS / self.shape) / count
+        pooled = (np.sum(total, over) + 1) / (np.sum(count, over) + 1)
+        if labels is None:
+            # The headroom keeps a group with few events from counting its empty rows twice.
+            mean = np.where(
+                count > 0, ratio(total + HEADROOM_IN_EVENTS / self.shape, count), pooled
+            )
+        else:
+            # In a classifier's many rare columns, headroom would add up against a small class.
+            mean = np.maximum(ratio(total, count), pooled)
         return type(self)(self.shape, self.shape / mean)
 
     def updated(self, statistics: Events) -> Self:
         return type(self)(self.shape + statistics.total, self.rate + statistics.count)
 
-    def _log_normaliser(self) -> Array:
-        return gammaln(self.shape) - self.shape * np.log(self.rate)
-
     def log_evidence(self, statistics: Events) -> float:
-        change = self.updated(statistics)._log_normaliser() - self._log_normaliser()
-        return float(np.sum(change - statistics.log_factorials))
+        """The total is negative binomial, and given the total, the rows do not depend on
+        the rate.
+        """
+        count, total = statistics.count, statistics.total
+        of_total = log_negative_binomial(
+            total, self.shape, self.rate / np.where(count > 0, count, 1)
+        )
+        given_total = -statistics.misfit - log_poisson(total, total)
+        return float(np.sum(np.where(count > 0, of_total + given_total, 0)))
 
     def mle(self, statistics: Events) -> dict[str, Array]:
         if not np.all(statistics.count):

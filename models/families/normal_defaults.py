@@ -154,7 +154,6 @@ class GroupScales:
         borrowed = pseudo_rows * alike * min((count.shape[-1] / 8) ** 2, 1)
         share = ratio(borrowed, self.spare + borrowed)
         variance = (1 - share) * even.own + share * even.pooled
-        # Satterthwaite's degrees of freedom, for a pool that includes the class itself.
-        own_part = (1 - share) ** 2
-        noise = own_part / np.maximum(self.spare, 1) + ratio(1 - own_part, even.pooled_spare)
+        # A little below Satterthwaite's degrees of freedom, since the data also chose the pool.
+        noise = (1 - share) / np.maximum(self.spare, 1) + ratio(share, even.pooled_spare)
         return size * even._classical(pseudo_rows, strength, variance, ratio(1, noise))

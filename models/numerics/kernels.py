@@ -1,14 +1,23 @@
 """The loops over all cells of a table. Compiled, because NumPy would need a copy per step."""
 
 import math
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from numba import njit
 
 from conjugauge.models.core.arrays import Array
 
-# Reordering lets sums use vector instructions. NaN, which marks a missing value, keeps its meaning.
-kernel = njit(cache=True, nogil=True, fastmath={"reassoc", "contract"}, error_model="numpy")
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compile a function, and keep the result on disk if there is somewhere to write."""
+    # Reordering lets sums use vector instructions. NaN, a missing value, keeps its meaning.
+    options: Any = {"nogil": True, "fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
+    try:
+        return njit(cache=True, **options)(function)
+    except RuntimeError:
+        return njit(**options)(function)
 
 
 @kernel
@@ -87,6 +96,11 @@ def rising_factorials(starts: Array, columns: Array, counts: Array, alpha: Array
                     product *= base
                 elif count == 2 or count == 3:
                     product *= base * (base + 1) * (base + 2 if count == 3 else 1)
+                elif min(base, base + count) > 1e4:
+                    # Stirling's series for the difference, since each term would be huge.
+                    end = base + count
+                    total += (base - 0.5) * math.log1p(count / base) + count * (math.log(end) - 1)
+                    total -= count / (12 * base * end)
                 else:
                     total += math.lgamma(base + count) - math.lgamma(base)
             result[i, group] = total + math.log(product)

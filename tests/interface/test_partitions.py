@@ -11,7 +11,6 @@ from numpy.testing import assert_allclose
 from sklearn.base import clone
 
 import conjugauge as cg
-from conjugauge import partitions
 
 
 @pytest.fixture(scope="module")
@@ -105,7 +104,7 @@ def test_rows_keep_their_labels_and_weights_through_a_shuffle(
         parts = SHUFFLES[shuffle](dd.from_pandas(whole, npartitions=8))
         given = parts[list(x)], parts["y"], parts["weight"]
         spread = cg.GaussianClassifier().fit(*given)
-        accuracy = partitions.score(spread.score, *given)
+        accuracy = spread.score(*given)
     assert_allclose(spread.predict_proba(x), single.predict_proba(x), atol=1e-10)
     assert accuracy == pytest.approx(single.score(x, y, whole["weight"]))
 

@@ -38,11 +38,13 @@ def covers(path, point):
 @pytest.mark.parametrize("reject_cost", [None, 0.1])
 def test_regions_are_the_decisions_of_a_model_of_those_two_columns(penguins, ax, reject_cost):
     X, y = penguins
-    model = cg.NaiveBayes().fit(X, y)
+    # A default prior depends on the number of columns.
+    priors = dict.fromkeys(BILL, cg.NormalInverseGamma(30, 0.001, 1, 1))
+    model = cg.NaiveBayes(priors=priors).fit(X, y)
     drawn = cg.plot_decision_regions(model, X, y, features=BILL, reject_cost=reject_cost, ax=ax)
     rng = np.random.default_rng(0)
     points = pd.DataFrame(rng.uniform([33, 13.5], [59, 21], (200, 2)), columns=BILL)
-    proba = cg.NaiveBayes().fit(X[BILL], y).predict_proba(points)
+    proba = cg.NaiveBayes(priors=priors).fit(X[BILL], y).predict_proba(points)
     decision = cg.decide(proba, reject_cost=reject_cost)
     expected = np.where(decision.rejected, REJECT_COLOUR, np.array(COLOURS)[decision.choice])
     right = [colours_at(ax, p) == [c] for p, c in zip(points.to_numpy(), expected, strict=True)]

@@ -134,6 +134,14 @@ def test_a_common_rare_group_leaves_a_rate_alone():
     assert cg.GammaPoisson().fit([0] * 100)["rate"].ppf(0.95) == approx(0.03, rel=0.1)
 
 
+@pytest.mark.parametrize("other", [0.005, 5000])
+def test_a_poisson_class_keeps_its_own_rate(other):
+    y = np.repeat([0, 1], [10, 10_000])
+    x = np.r_[[4, 6] * 5, np.random.default_rng(0).poisson(other, 10_000)]
+    rate = cg.NaiveBayes("poisson").fit(x[:, None], y).posterior_["rate"]
+    assert rate.mean()[0, 0] == approx(5, rel=0.025)
+
+
 @pytest.mark.parametrize("covariance", ["diagonal", "full"])
 @pytest.mark.parametrize("columns", [1, 4])
 @pytest.mark.parametrize("third", [200, 10, 0.001, "wild"])
