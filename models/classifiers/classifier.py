@@ -291,7 +291,7 @@ class ClassifierPosterior(ClosedForm):
         kept = np.flatnonzero(self.class_counts)
         return replace(
             self,
-            classes=[self.classes[i] for i in kept],
+            classes=[self.classes[i] for i in kept.tolist()],
             class_counts=self.class_counts[kept],
             parts=[replace(part, statistics=part.statistics.take(kept)) for part in self.parts],
             class_prior=None,

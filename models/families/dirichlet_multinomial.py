@@ -45,7 +45,9 @@ class PolyaUrn:
         long = np.flatnonzero((abs(lengths) > LARGE)[place])
         step = max(CELLS_PER_BATCH // alpha.size, 1)
         for chosen in (long[start : start + step] for start in range(0, len(long), step)):
-            result[chosen] = log_polya(alpha, counts[chosen].toarray()[:, None])
+            own = counts[chosen].toarray()[:, None]
+            # Negative counts undo a row, which is to invert its probability without it.
+            result[chosen] = np.sign(own.sum(-1)) * log_polya(alpha + np.minimum(own, 0), abs(own))
         return result
 
 
