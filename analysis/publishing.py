@@ -97,3 +97,9 @@ def _uninterrupted() -> Iterator[None]:
             signal.signal(number, handler)
         if held:
             signal.raise_signal(held[0])
+
+
+def write_trace(trace: Any, path: Path) -> None:
+    """Through a Python file, since HDF5's own error on a full disk can crash the process."""
+    with path.open("w+b") as file:
+        trace.to_netcdf(file, engine="h5netcdf")

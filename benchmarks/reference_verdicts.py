@@ -21,7 +21,7 @@ from held_out_models import HELD_OUT
 from measuring import heading, row
 
 import conjugauge as cg
-from conjugauge.analysis.checking.health import mixing_doubts, variable_health
+from conjugauge.analysis.draws.health import mixing_doubts, variable_health
 from conjugauge.analysis.draws.trace import divergences
 
 type Draws = dict[str, np.ndarray]
@@ -80,7 +80,7 @@ def study(
         draws = {name: trace["posterior"][name].to_numpy() for name in reference.variables}
         result = cg.check(trace, reference)
         cells["all runs", "disagrees"].append(result.verdict == "disagrees")
-        if not mixing_doubts(variable_health(draws, reference), divergences(trace)[1]):
+        if not mixing_doubts(variable_health(draws, reference.variables), divergences(trace)[1]):
             cells["healthy runs", "agrees"].append(result.verdict == "agrees")
         for fault, counted, faulty in planted(draws, reference, rng):
             cells[fault, counted].append(cg.check(faulty, reference).verdict == counted)

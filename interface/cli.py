@@ -15,10 +15,9 @@ from conjugauge.analysis.publishing import discard_unfinished
 from conjugauge.commands.flags import with_flags
 from conjugauge.commands.model_names import MODELS
 from conjugauge.commands.streams import guard
-from conjugauge.commands.terminal import printable
+from conjugauge.commands.terminal import DEFAULT_FOLDER, printable
 from conjugauge.models.core.errors import InputError
 
-DEFAULT_FOLDER = "conjugauge-out"
 BAD_INPUT, INTERRUPTED = 2, 130
 ADVICE_ON_MEMORY = {
     "run": "; ask for fewer draws or columns, or --exact-only",
@@ -30,8 +29,8 @@ def parser() -> argparse.ArgumentParser:
     top = argparse.ArgumentParser(
         prog="conjugauge",
         description=(
-            "Sample conjugate Bayesian models with PyMC, and check the draws against the "
-            "exact posterior."
+            "Is my sampler right? Check MCMC draws against a posterior that was found without "
+            "MCMC, for your own PyMC model or for a table."
         ),
         epilog="Exit status: 0 success or agrees, 2 bad input, 3 disagrees, 4 inconclusive.",
     )
@@ -41,9 +40,10 @@ def parser() -> argparse.ArgumentParser:
     def command(name: str, summary: str) -> argparse.ArgumentParser:
         return commands.add_parser(name, help=summary, description=summary.capitalize() + ".")
 
+    _add_verify(command("verify", "sample your own model, check the draws and write a report"))
     _add_run(command("run", "fit a table, sample, check and write a report"))
     _add_predict(command("predict", "print a saved model's predictions as CSV"))
-    _add_check(command("check", "check any sampler's draws against a saved model"))
+    _add_check(command("check", "check any sampler's draws against a model or trusted draws"))
     _add_gauntlet(command("gauntlet", "run a sampler through a suite of exact posteriors"))
     lectures = command("lectures", "work through the lecture cases in one report")
     _add_output(lectures)
@@ -100,6 +100,22 @@ def _add_run(command: argparse.ArgumentParser) -> None:
         action="store_true",
         help="each row counts once, whatever its columns are called",
     )
+    add(
+        "--trials",
+        metavar="COLUMN",
+        help="for beta-bernoulli: the target counts successes out of these",
+    )
+    add(
+        "--exposure",
+        metavar="COLUMN",
+        help="for gamma-poisson: the time or size over which the target counts events",
+    )
+    add(
+        "--prediction",
+        choices=("calibrated", "bayes", "map", "mle"),
+        metavar="NAME",
+        help="for a classifier: calibrated (default), bayes, map or mle",
+    )
     add("--prior", metavar="FILE", help="priors in TOML")
     add("--exact-only", action="store_true", help="skip MCMC, and give no verdict")
     add(
@@ -108,10 +124,43 @@ def _add_run(command: argparse.ArgumentParser) -> None:
         help="figures in the report (default: unless --exact-only)",
     )
     add(
+        "--per-row", action="store_true", help="sample the textbook model, with a term for each row"
+    )
+    _add_sampling(command)
+    _add_seed(command)
+    _add_output(command, json=True)
+    _add_reading(command)
+
+
+def _add_verify(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add(
+        "model",
+        metavar="FILE.py:NAME",
+        help="a PyMC or Bambi model, or a function that returns one. The file is run as Python",
+    )
+    _add_sampling(command)
+    add(
+        "--tune", type=int, metavar="N", help="warm-up draws in each chain (default: the sampler's)"
+    )
+    add(
+        "--target-accept",
+        type=float,
+        metavar="X",
+        help="for NUTS (default: 0.8, and more after divergences)",
+    )
+    _add_judging(command)
+    _add_seed(command)
+    _add_output(command, json=True)
+
+
+def _add_sampling(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add(
         "--sampler",
         default="nutpie",
         metavar="NAME",
-        help="nutpie (default), pymc, metropolis or slice",
+        help="nutpie (default), pymc, metropolis, slice, advi or numpyro",
     )
     add(
         "--draws",
@@ -127,9 +176,17 @@ def _add_run(command: argparse.ArgumentParser) -> None:
         metavar="N",
         help="when more are needed (default: %(default)s)",
     )
-    _add_seed(command)
-    _add_output(command, json=True)
-    _add_reading(command)
+
+
+def _add_judging(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add("--alpha", type=float, default=0.01, help="the false-alarm level (default: %(default)s)")
+    add(
+        "--budget",
+        type=int,
+        metavar="N",
+        help="evaluations of a model's density that the search for its reference may use",
+    )
 
 
 def _add_predict(command: argparse.ArgumentParser) -> None:
@@ -150,6 +207,15 @@ def _add_predict(command: argparse.ArgumentParser) -> None:
         metavar="CLASS=SHARE",
         help="in place of the shares of training",
     )
+    add("--explain", action="store_true", help="name the three columns that weigh most in each row")
+    add(
+        "--keep",
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="COLUMN",
+        help="copy a column, such as an identifier, to the output",
+    )
     _add_reading(command)
 
 
@@ -161,7 +227,21 @@ def _add_check(command: argparse.ArgumentParser) -> None:
         metavar="DRAWS",
         help="a netCDF file, a CSV of all chains, or CmdStan CSV files",
     )
-    add("--against", required=True, metavar="DIR", help="the folder of a run, or a model.json")
+    add(
+        "--against",
+        required=True,
+        nargs="+",
+        metavar="REFERENCE",
+        help="the folder of a run, or a model.json; FILE.py:NAME for your own model, which is run "
+        "as Python; or files of trusted draws",
+    )
+    add(
+        "--variables",
+        nargs="+",
+        action="extend",
+        metavar="NAME",
+        help="which variables of trusted draws to compare (default: all)",
+    )
     add(
         "--name",
         action="append",
@@ -169,11 +249,12 @@ def _add_check(command: argparse.ArgumentParser) -> None:
         metavar="EXACT=THEIRS",
         help="a variable's name in the draws",
     )
-    add("--alpha", type=float, default=0.01, help="the false-alarm level (default: %(default)s)")
+    _add_judging(command)
     add(
         "--out",
         metavar="DIR",
-        help="for check-report.html and check-result.json (default: the model's folder)",
+        help="for check-report.html and check-result.json (default: a run's own folder, or "
+        f"else {DEFAULT_FOLDER})",
     )
     add("--json", action="store_true", help="print the result as JSON, and nothing else")
 
@@ -186,7 +267,21 @@ def _add_gauntlet(command: argparse.ArgumentParser) -> None:
         metavar="NAME",
         help="nutpie (default), pymc, metropolis, slice, advi, numpyro or module:function",
     )
-    add("--targets", nargs="+", action="extend", metavar="NAME", help="default: the whole suite")
+    add(
+        "--targets",
+        nargs="+",
+        action="extend",
+        metavar="NAME",
+        help="default: the eight of the suite; also neals-funnel, two-modes, logistic, or your "
+        "own model as FILE.py:NAME, which is run as Python",
+    )
+    add(
+        "--time-limit",
+        type=float,
+        default=300,
+        metavar="SECONDS",
+        help="for each target (default: %(default)s)",
+    )
     _add_seed(command)
     _add_output(command, json=True)
 

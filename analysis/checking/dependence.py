@@ -10,9 +10,10 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
-from conjugauge.analysis.checking.diagnostics import ess, rank_scores
-from conjugauge.analysis.checking.hypotheses import Tests, mean_tests, trusted
+from conjugauge.analysis.checking.hypotheses import Tests, mean_tests
 from conjugauge.analysis.checking.quantities import Quantities, by_element
+from conjugauge.analysis.draws.diagnostics import ess, rank_scores
+from conjugauge.analysis.draws.health import trusted
 from conjugauge.models.core.arrays import Array, Values
 
 SUSPECT_PAIRS = 20

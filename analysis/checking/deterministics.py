@@ -11,7 +11,7 @@ from conjugauge.analysis.draws.alignment import aligned
 from conjugauge.analysis.references.graph import NumpyGraph, op_name
 from conjugauge.analysis.references.model import ModelGraphs, cause_of
 from conjugauge.models.core.arrays import Array, Values
-from conjugauge.models.core.axes import Axes, element_labels, quantity_names
+from conjugauge.models.core.axes import Axes, element_labels, over_chains, quantity_names
 
 # As a share of a Deterministic's SD. Single precision and long sums differ by less.
 NEGLIGIBLE = 1e-3
@@ -27,9 +27,10 @@ def check_deterministics(
 ) -> tuple[list[Finding], dict[str, str | None]]:
     """The faults, and for each stored Deterministic why it was not checked, or else None."""
     findings, reasons = [], dict[str, str | None]()
+    values = over_chains(graphs.unreported, values)
     for name, graph in graphs.deterministics.items():
         stored = names.get(name, name)
-        if stored not in sampled:
+        if stored not in sampled or name in graphs.reported_variables:
             continue
         reasons[stored] = graph if isinstance(graph, str) else None
         if isinstance(graph, str):

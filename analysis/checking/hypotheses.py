@@ -13,9 +13,10 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr, rel_entr, stdtr, stdtrit
 
-from conjugauge.analysis.checking.diagnostics import ess
 from conjugauge.analysis.checking.quantities import BIN_SHARES, BINS, Quantities
 from conjugauge.analysis.checking.wording import standardised, too_high, too_wide
+from conjugauge.analysis.draws.diagnostics import ess
+from conjugauge.analysis.draws.health import trusted
 from conjugauge.models.core.arrays import Array
 
 SHARES = {
@@ -26,8 +27,6 @@ SHARES = {
     "outlier": 0.01,
     "copied chains": 0.02,
 }
-# An estimated ESS is too hopeful on slow chains: it counts half up to 400, and fully from 1,200.
-DISCOUNT = ([400, 1200], [0.5, 1.0])
 # The estimate is also noisy, so deviates are referred to a t with this many dof per effective draw.
 DOF_PER_DRAW = 0.25
 # Visits to a tail come in clumps, which an ESS understates.
@@ -50,11 +49,6 @@ class Tests:
     @property
     def size(self) -> int:
         return self.count or len(self.names)
-
-
-def trusted(effective: Any, draws: float) -> Array:
-    effective = np.minimum(np.asarray(effective), draws)
-    return effective * np.interp(effective, *DISCOUNT)
 
 
 def worth(table: pd.DataFrame, kind: str, draws: float) -> Array:

@@ -10,8 +10,9 @@ from math import prod
 
 import numpy as np
 
-from conjugauge.analysis.checking.diagnostics import ess
-from conjugauge.analysis.checking.hypotheses import Tests, trusted, two_sided
+from conjugauge.analysis.checking.hypotheses import Tests, two_sided
+from conjugauge.analysis.draws.diagnostics import ess
+from conjugauge.analysis.draws.health import trusted
 from conjugauge.analysis.references.compiled import LogDensity
 from conjugauge.analysis.references.smoothness import gradient_fault, is_smooth
 from conjugauge.models.core.arrays import Array, Values

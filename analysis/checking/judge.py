@@ -9,21 +9,21 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from conjugauge.analysis.checking.health import (
-    Doubt,
-    distinct_draws,
-    mixing_doubts,
-    variable_health,
-)
 from conjugauge.analysis.checking.hypotheses import Tests
 from conjugauge.analysis.checking.quantities import measure
 from conjugauge.analysis.checking.result import Finding, Result
 from conjugauge.analysis.checking.rounding import Precision
 from conjugauge.analysis.checking.verdict import PUBLIC_COLUMNS, Standards, doubts, run_tests
 from conjugauge.analysis.draws.alignment import aligned
+from conjugauge.analysis.draws.health import (
+    Doubt,
+    distinct_draws,
+    mixing_doubts,
+    variable_health,
+)
 from conjugauge.analysis.draws.trace import divergences
 from conjugauge.models.core.arrays import Array, Values
-from conjugauge.models.core.axes import element_labels, quantity_names
+from conjugauge.models.core.axes import element_labels, over_chains, quantity_names
 from conjugauge.models.core.errors import listed
 from conjugauge.models.core.reference import OutsideSupport, Reference
 
@@ -33,6 +33,8 @@ LEAST_DRAWS = 20
 def judge(
     trace: xr.DataTree, reference: Reference, standards: Standards, names: Mapping[str, str]
 ) -> Result:
+    if hasattr(reference, "graphs"):
+        trace = reference.graphs.as_reported(trace, names)
     result = _judge(trace, reference, standards, names)
     if result.method == "numerical" and result.verdict != "agrees" and not result.table.empty:
         result = _reconsidered(result, standards)
@@ -74,6 +76,8 @@ def _judge(
     values = aligned(dataset, reference.variables, names)
     used = {names.get(name, name) for name in values}
     others = {str(name): "not part of the reference" for name in dataset if name not in used}
+    # A sampler's own coordinates say nothing that the variables do not.
+    others = {name: why for name, why in others.items() if not name.endswith("__")}
     diverged, divergent_share = divergences(trace)
     result = Result(
         "inconclusive",
@@ -118,7 +122,9 @@ def _judge(
     elif (density := getattr(reference, "density", None)) is not None:
         from conjugauge.analysis.checking.identities import identity_tests
 
-        identities, wrong_gradient = identity_tests(density, values)
+        identities, wrong_gradient = identity_tests(
+            density, over_chains(density.graphs.unreported, values)
+        )
     measured = run_tests(quantities, values, draws, standards.alpha, identities)
     table = measured.pop("table")
     result = replace(result, table=table[PUBLIC_COLUMNS], **measured)
@@ -131,7 +137,7 @@ def _judge(
         result = with_deterministics(result, graphs, values, names)
 
     if reference.scope == "conditional":
-        mixing = mixing_doubts(variable_health(values, reference), divergent_share)
+        mixing = mixing_doubts(variable_health(values, reference.variables), divergent_share)
         found = [*mixing, Doubt(_unbounded(reference, table, bool(identities)))]
     else:
         table = table[~table["auxiliary"]]
@@ -188,7 +194,7 @@ def _whole(name: str, array: Array) -> Array:
 
 
 def _unbounded(reference: Any, table: pd.DataFrame, identities: bool) -> str:
-    conditional = [name for name in reference.variables if name not in reference.unchecked]
+    conditional = [name for name in reference.graphs.variables if name not in reference.unchecked]
     passed = ["the identities of the model's gradient"] * identities
     if conditional and not table["blurred"].all():
         passed.append(f"the tests of {listed(conditional)} given the other variables")

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import expit, ndtri
 
 from conjugauge.analysis.checking.rounding import Precision
-from conjugauge.analysis.references.empirical import Empirical, within
+from conjugauge.analysis.references.empirical import Continuous, Empirical, within
 from conjugauge.models.core.arrays import Array
 from conjugauge.models.numerics.kernels import kernel
 
@@ -56,6 +56,11 @@ def _scored(
     at_low, at_high = values <= first, values >= last
     outside = (values < low) | (values > high)
     if not (at_low.any() or at_high.any()):
+        if isinstance(distribution, Continuous) and distribution.has_ties:
+            mass = distribution.mass(values)
+            return Scored(
+                _score(distribution.cdf(values) - mass * rng.random(values.shape)), outside, mass
+            )
         smooth = not isinstance(distribution, Empirical)
         scores = _interpolated(values, distribution, low, high) if smooth else None
         return Scored(_score(distribution.cdf(values)) if scores is None else scores, outside)

@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr
 
-from conjugauge.analysis.checking.diagnostics import batches_of, ess, reported_ess
 from conjugauge.analysis.checking.discrete import measure_discrete
-from conjugauge.analysis.checking.health import chain_health
 from conjugauge.analysis.checking.normal_scores import is_discrete, normal_scores
 from conjugauge.analysis.checking.rounding import Precision
+from conjugauge.analysis.draws.diagnostics import batches_of, ess, reported_ess
+from conjugauge.analysis.draws.health import chain_health
 from conjugauge.models.core.arrays import Array, Values
 from conjugauge.models.core.axes import quantity_names
 from conjugauge.models.core.reference import OutsideSupport, Pivot, Reference

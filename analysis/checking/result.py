@@ -111,6 +111,15 @@ class Result:
             f"{self.chains} x {self.draws:,} draws; false-alarm level {self.alpha:g})"
         )
 
+    def plot(self, var_names: Sequence[str] | None = None, **options: Any) -> Any:
+        """ArviZ's `plot_dist` of the draws beside those of the reference, as a PlotCollection.
+
+        By default it shows the parameters that agree worst. `options` go to ArviZ.
+        """
+        from conjugauge.analysis.checking.plot import plot_against_reference
+
+        return plot_against_reference(self, var_names, options)
+
     def to_dict(self) -> dict[str, Any]:
         """Everything but the trace and the reference. A number that is not finite becomes None."""
         plain = {k: v for k, v in vars(self).items() if k not in ("trace", "reference", "table")}

@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 
 from conjugauge.analysis.checking import dependence, discrete, hypotheses
-from conjugauge.analysis.checking.health import Doubt
 from conjugauge.analysis.checking.hypotheses import Tests, critical, worth
 from conjugauge.analysis.checking.quantities import Quantities, marginal_draws
 from conjugauge.analysis.checking.result import Finding
 from conjugauge.analysis.checking.wording import Marginal
+from conjugauge.analysis.draws.health import Doubt
 from conjugauge.models.core.arrays import Values
 from conjugauge.models.core.distributions import pick
 from conjugauge.models.core.errors import InputError, listed

@@ -56,6 +56,8 @@ def verify(
     # Distributions by variable take their shapes from the draws.
     search = Search(seed, budget, progress)
     reference = posterior if isinstance(posterior, Mapping) else as_reference(posterior, search)
+    if getattr(reference, "method", None) == "draws" and model is None:
+        raise InputError("trusted draws have nothing to sample; give the PyMC model as model=")
     subject = reference.graphs.model if hasattr(reference, "graphs") else posterior
     sampled, gap = None if model is None else SampledModel(model, reference, names), None
     if isinstance(posterior, ClosedForm):

@@ -167,3 +167,16 @@ def _labels(values: xr.DataArray, dim: str) -> list[str] | None:
 
 def _same(labels: list[str] | None, axis: Axis) -> bool:
     return labels is not None and sorted(labels) == sorted(_texts(axis.labels))
+
+
+def axes_of(values: xr.DataArray) -> Axes:
+    """The axes of one draw, for a reference that takes its layout from draws."""
+    axes = []
+    for dim in map(str, values.dims[2:]):
+        labels: Any = (
+            list(values[dim].to_index()) if dim in values.coords else range(values.sizes[dim])
+        )
+        # Columns such as t[1] and t[2] count positions, wherever they start.
+        counted = "_index_" in dim and _positions(_texts(labels)) == _texts(labels)
+        axes.append(Axis(dim, range(len(labels)) if counted else labels))
+    return tuple(axes)

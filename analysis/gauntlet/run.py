@@ -1,8 +1,10 @@
 """Sample each target until the check can decide, and keep the score."""
 
+import os
 import sys
 import traceback
-from collections.abc import Iterable
+import zlib
+from collections.abc import Mapping
 from contextlib import redirect_stdout
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -17,15 +19,21 @@ from conjugauge.analysis.checking.attempts import Attempt, until_decided
 from conjugauge.analysis.checking.check import check
 from conjugauge.analysis.checking.result import Result
 from conjugauge.analysis.draws.trace import as_trace
-from conjugauge.analysis.gauntlet.own_sampler import current_folder_on_path, imported
 from conjugauge.analysis.gauntlet.scoreboard import Row, Scoreboard
-from conjugauge.analysis.gauntlet.suite import SUITE
+from conjugauge.analysis.gauntlet.suite import BUILT_IN, SUITE, Challenge
+from conjugauge.analysis.gauntlet.time_limit import OutOfTime, time_limited
+from conjugauge.analysis.references.find import Search, as_reference, is_model
+from conjugauge.analysis.references.own_code import (
+    brief,
+    imported,
+    model_in_file,
+    names_a_model,
+    on_path,
+)
 from conjugauge.analysis.sampling.sample import chosen_seed, sample
 from conjugauge.analysis.sampling.samplers import SAMPLERS, Sampler, sampler_name
 from conjugauge.models.core.errors import InputError, require_choice
 from conjugauge.models.core.validation import require_counts
-
-LONGEST_MESSAGE = 400
 
 
 @dataclass(frozen=True)
@@ -39,17 +47,19 @@ class Rules:
     seed: int
     alpha: float
     """One target's share."""
+    time_limit: float
 
 
 def gauntlet(
     sampler: Sampler = "nutpie",
     *,
-    targets: Iterable[str] | str | None = None,
+    targets: Any = None,
     chains: int = 4,
     draws: int = 1000,
     max_draws: int = 8000,
     seed: int | None = None,
     alpha: float = 0.01,
+    time_limit: float = 300,
     progress: bool = True,
 ) -> Scoreboard:
     """Run a sampler through a fixed suite of exact posteriors.
@@ -60,35 +70,63 @@ def gauntlet(
         A built-in name, a function `(model, chains, draws, seed)` that returns draws in any form
         that `check` takes, or "module:name" for such a function. Its settings are never changed.
     targets
-        Some of the names in `SUITE`; all by default.
+        Names in `SUITE` or `EXTRA`, your own PyMC models, or "file.py:name" for such a model; or a
+        dict of models by title. The default is all of `SUITE`.
     draws, max_draws
         An inconclusive target is sampled afresh with more draws in each chain, up to `max_draws`.
     alpha
         The chance that a correct sampler disagrees anywhere, over all targets and looks.
+    time_limit
+        In seconds, for all sampling of one target. A target that runs out is inconclusive.
     """
-    names = _chosen(targets)
+    chosen = _chosen(targets)
+    if not isinstance(time_limit, int | float) or not time_limit > 0:
+        raise InputError(f"time_limit must be a number of seconds above 0; got {time_limit!r}")
     require_counts(chains=chains, draws=draws, max_draws=max_draws)
     if not isinstance(alpha, int | float) or not 0 < alpha < 1:
         raise InputError(f"alpha must be between 0 and 1; got {alpha!r}")
     seed = chosen_seed(seed)
     # Whatever a user's sampler prints must stay out of a scoreboard on standard output.
-    with current_folder_on_path(), redirect_stdout(sys.stderr):
+    with on_path(os.getcwd()), redirect_stdout(sys.stderr):
         title, sampler = _resolved(sampler)
-        rules = Rules(sampler, chains, min(draws, max_draws), max_draws, seed, alpha / len(names))
+        rules = Rules(
+            sampler, chains, min(draws, max_draws), max_draws, seed, alpha / len(chosen), time_limit
+        )
         rows = []
         shown = "{desc}{n}/{total} targets |{bar}| {elapsed}"
-        with tqdm(names, bar_format=shown, leave=False, disable=not progress) as bar:
+        with tqdm(chosen, bar_format=shown, leave=False, disable=not progress) as bar:
             for name in bar:
                 bar.set_description(name)
-                rows.append(_run_target(name, rules))
+                rows.append(_run_target(name, chosen[name], rules))
     return Scoreboard(title, rows, int(chains), seed, alpha)
 
 
-def _chosen(targets: Iterable[str] | str | None) -> list[str]:
-    asked = [targets] if isinstance(targets, str) else list(SUITE if targets is None else targets)
-    for name in asked or [""]:
-        require_choice("each target", name, SUITE)
-    return [name for name in SUITE if name in asked]
+def _chosen(targets: Any) -> dict[str, Challenge]:
+    """The built-in targets in their own order, and then the user's."""
+    if isinstance(targets, Mapping):
+        return {str(title): _own(model) for title, model in targets.items()} or _chosen([])
+    asked = (
+        [targets]
+        if isinstance(targets, str) or is_model(targets)
+        else list(SUITE if targets is None else targets)
+    )
+    own = {}
+    for target in asked or [""]:
+        if not isinstance(target, str):
+            own[f"model {len(own) + 1}"] = _own(target)
+        elif names_a_model(target):
+            own[target] = _own(model_in_file(target))
+        else:
+            require_choice("each target", target, (*BUILT_IN, "FILE.py:NAME"))
+    return {name: BUILT_IN[name] for name in BUILT_IN if name in asked} | own
+
+
+def _own(model: Any) -> Challenge:
+    if isinstance(model, str) and model in BUILT_IN:
+        return BUILT_IN[model]
+    if not is_model(model):
+        raise InputError(f"each target is a name or a PyMC model; got {type(model).__name__}")
+    return Challenge("Your own model", lambda: (model, model))
 
 
 def _resolved(sampler: Sampler) -> tuple[str, Sampler]:
@@ -103,35 +141,46 @@ class _SamplerFailed(Exception):
     """The message is the reason of the target's row."""
 
 
-def _run_target(name: str, rules: Rules) -> Row:
-    model, exact = SUITE[name].build()
-    row = Row(name, SUITE[name].description, "error", "", 0, 0, 0.0)
+def _run_target(name: str, challenge: Challenge, rules: Rules) -> Row:
+    model, exact = challenge.build()
+    if is_model(exact):
+        exact = as_reference(exact, Search(rules.seed, progress=False))
+        model = exact.graphs.model
+    row, left = Row(name, challenge.description, "error", "", 0, 0, 0.0), rules.time_limit
 
     def run(attempt: Attempt) -> Result:
-        nonlocal row
+        nonlocal row, left
         # Keyed by the target, so that running it alone gives the same draws.
-        key = (list(SUITE).index(name), attempt.number)
+        key = (
+            list(BUILT_IN).index(name) if name in BUILT_IN else zlib.crc32(name.encode()),
+            attempt.number,
+        )
         seed = int(np.random.SeedSequence(rules.seed, spawn_key=key).generate_state(1)[0]) // 2
         start = perf_counter()
         try:
-            returned = _call(rules, model, attempt.draws, seed)
+            with time_limited(left):
+                returned = _call(rules, model, attempt.draws, seed)
         except (Exception, SystemExit) as error:
             raise _SamplerFailed(_raised(error)) from None
         finally:
             row = replace(
                 row, draws=attempt.draws, looks=attempt.number + 1, seconds=perf_counter() - start
             )
+            left -= row.seconds
         try:
             return check(as_trace(returned), exact, alpha=attempt.alpha, independent=True)
         except Exception as error:
             raise _SamplerFailed(
-                f"The sampler's output cannot be checked: {_brief(error)}"
+                f"The sampler's output cannot be checked: {brief(error)}"
             ) from None
 
     try:
         result = until_decided(
             run, draws=int(rules.draws), max_draws=int(rules.max_draws), alpha=rules.alpha
         )
+    except OutOfTime:
+        reason = f"The sampler did not finish within the time limit of {rules.time_limit:g} s."
+        return replace(row, verdict="inconclusive", reason=reason)
     except _SamplerFailed as failure:
         return replace(row, reason=str(failure))
     return _scored(row, result)
@@ -149,12 +198,7 @@ def _raised(error: BaseException) -> str:
     place = f"at {Path(frame.filename).name}, line {frame.lineno}"
     if frame.filename == __file__:
         place = "when called with (model, chains, draws, seed)"
-    return f"The sampler raised {type(error).__name__} {place}: {_brief(error)}"
-
-
-def _brief(error: BaseException) -> str:
-    message = " ".join(str(error).split()) or "no message"
-    return message if len(message) <= LONGEST_MESSAGE else message[:LONGEST_MESSAGE] + "..."
+    return f"The sampler raised {type(error).__name__} {place}: {brief(error)}"
 
 
 def _scored(row: Row, result: Result) -> Row:

@@ -1,4 +1,4 @@
-"""The targets: ordinary PyMC models in their natural coordinates, each with its exact posterior.
+"""The targets: ordinary PyMC models in their natural coordinates, each with its reference.
 
 Nothing here is reparametrised to help a sampler. The data are fixed, so scoreboards compare.
 """
@@ -18,7 +18,7 @@ from conjugauge.models.families.linear_regression import LinearRegression
 from conjugauge.models.families.normal_known_variance import NormalKnownVariance
 
 type Problem = tuple[pm.Model, Any]
-"""A model, and its exact answer in a form that `check` takes."""
+"""A model, and its reference in a form that `check` takes, which may be the model itself."""
 
 
 @dataclass(frozen=True)
@@ -87,6 +87,29 @@ def many_parameters() -> Problem:
     return model, BetaBernoulli(2, 2).fit(outcomes, weights=weights, by=groups)
 
 
+def neals_funnel() -> Problem:
+    with pm.Model(model=None) as model:
+        pm.Normal("x", 0, pm.math.exp(pm.Normal("v", 0, 3) / 2), shape=9)
+    return model, model
+
+
+def two_modes() -> Problem:
+    shares, centres = [0.25, 0.75], [-4.0, 4.0]
+    with pm.Model(model=None) as model:
+        pm.NormalMixture("x", shares, centres, 0.5)
+    modes = [scipy.stats.Normal(mu=centre, sigma=0.5) for centre in centres]
+    return model, {"x": scipy.stats.Mixture(modes, weights=shares)}
+
+
+def logistic() -> Problem:
+    rng = np.random.default_rng(5)
+    x = np.column_stack([np.ones(40), rng.normal(size=(40, 4)) + rng.normal(size=(40, 1))])
+    outcomes = rng.random(40) < scipy.special.expit(x @ [0.5, 2, -1, 1, 0])
+    with pm.Model(model=None) as model:
+        pm.Bernoulli("outcomes", logit_p=x @ pm.Normal("beta", 0, 5, shape=5), observed=outcomes)
+    return model, model
+
+
 def _regression(x: Array, y: Array, *, prior_sd: Array, shape: float) -> Problem:
     """`prior_sd` is in units of the noise's SD, as conjugacy demands."""
     with pm.Model(model=None) as model:
@@ -106,3 +129,12 @@ SUITE = {
     "badly-scaled": Challenge("Five coefficients whose SDs span a factor of 1e6", badly_scaled),
     "many-parameters": Challenge("100 binomial rates", many_parameters),
 }
+
+
+EXTRA = {
+    "neals-funnel": Challenge("Nine normals whose log variance has an SD of 3", neals_funnel),
+    "two-modes": Challenge("Two normals 16 SD apart, with a quarter of the mass in one", two_modes),
+    "logistic": Challenge("A skewed logistic regression of five coefficients on 40 rows", logistic),
+}
+"""These run only when they are asked for. Good samplers fail the first two."""
+BUILT_IN = SUITE | EXTRA

@@ -1,6 +1,7 @@
 """Marginal distributions from weighted points, with their own Monte Carlo error."""
 
 from copy import copy
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -87,6 +88,10 @@ class Empirical(Summaries):
     def cdf(self, x: Any) -> Array:
         return self._looked_up(x, self._sorted, self._below, "right")
 
+    def mass(self, x: Any) -> Array:
+        """The share of the points that have exactly this value."""
+        return self.cdf(x) - self._looked_up(x, self._sorted, self._below, "left")
+
     def sf(self, x: Any) -> Array:
         return 1 - self.cdf(x)
 
@@ -113,6 +118,12 @@ class Empirical(Summaries):
 
 
 class Continuous(Empirical):
+    @cached_property
+    def has_ties(self) -> bool:
+        """As where a variable is often exactly 0, or was saved with few digits."""
+        step = max(self._sorted.shape[1] // 200, 2)
+        return bool((self._sorted[:, step:] == self._sorted[:, :-step]).any())
+
     def pdf(self, x: Any) -> Array:
         """Smoothed, for plots."""
         scores = np.clip(ndtri(self.cdf(x)), -self.resolution, self.resolution)
@@ -122,8 +133,7 @@ class Continuous(Empirical):
 
 
 class Discrete(Empirical):
-    def pmf(self, x: Any) -> Array:
-        return self.cdf(x) - self._looked_up(x, self._sorted, self._below, "left")
+    pmf = Empirical.mass
 
 
 def within(scores: Array, limit: float) -> Array:

@@ -7,9 +7,9 @@ from typing import Any, Self
 import numpy as np
 import xarray as xr
 
-from conjugauge.analysis.draws.alignment import variable
+from conjugauge.analysis.draws.alignment import axes_of, variable
 from conjugauge.models.core.arrays import Values
-from conjugauge.models.core.axes import Axes, Axis
+from conjugauge.models.core.axes import Axes
 from conjugauge.models.core.distributions import Summaries
 from conjugauge.models.core.errors import InputError
 from conjugauge.models.core.pivots import marginal_pivot
@@ -80,10 +80,4 @@ def _axes(name: str, distribution: Any, draws: xr.DataArray) -> Axes:
         raise InputError(
             f"{subject} has shape {shape}, but each draw of it has shape {draws.shape[2:]}"
         )
-    return tuple(
-        Axis(
-            str(dim),
-            draws[dim].to_index().tolist() if dim in draws.coords else range(draws.sizes[dim]),
-        )
-        for dim in draws.dims[2:]
-    )
+    return axes_of(draws)

@@ -1,17 +1,19 @@
 """A user's PyMC model as functions of its variables' natural values. Nothing here compiles."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+import xarray as xr
 from pymc.initial_point import make_initial_point_fn
 from pymc.logprob.basic import transformed_conditional_logp
 from pymc.logprob.utils import replace_rvs_by_values
 from pytensor.graph.basic import Variable
 from pytensor.graph.replace import clone_replace
+from pytensor.tensor.sharedvar import TensorSharedVariable
 from pytensor.xtensor.type import XTensorType, as_xtensor
 
 from conjugauge.analysis.references.flatten import Flattener, NotRecognised, without_dims
@@ -51,6 +53,8 @@ class ModelGraphs:
             rv.name: pt.TensorType(rv.dtype, self.shapes[rv.name])(rv.name) for rv in model.free_RVs
         }
         self._stand_ins = {rv: rv.type(rv.name) for rv in model.free_RVs}
+        shared = (own for own in model.data_vars if isinstance(own, TensorSharedVariable))
+        self._data = [(own, own.get_value()) for own in shared]
         self.deterministics: dict[str, NumpyGraph | str] = {}
         """Each one's graph, or why it has none."""
         for variable in model.deterministics:
@@ -71,6 +75,33 @@ class ModelGraphs:
         return tuple(
             Axis(dim or f"{name}_dim_{position}", self.model.coords.get(dim) or range(length))
             for position, (dim, length) in enumerate(zip(dims, shape, strict=False))
+        )
+
+    # A front end such as Bambi may report other variables than the model's own free ones.
+
+    @property
+    def reported_variables(self) -> Mapping[str, Axes]:
+        return self.variables
+
+    def reported(self, values: Values) -> Values:
+        """From draws of the free variables, each (draw, ...)."""
+        return values
+
+    def unreported(self, values: Values) -> Values:
+        return values
+
+    def as_reported(self, trace: xr.DataTree, names: Mapping[str, str]) -> xr.DataTree:
+        if is_from_bambi(trace) and "__obs__" in self.model.coords:
+            raise InputError(
+                "this trace is from Bambi's fit, which uncentres the intercept and drops the "
+                "offsets of group effects; give the Bambi model itself, not its backend.model"
+            )
+        return trace
+
+    @property
+    def data_changed(self) -> bool:
+        return not all(
+            np.array_equal(own.get_value(), kept, equal_nan=True) for own, kept in self._data
         )
 
     def log_densities(self) -> Iterator[tuple[Variable, Variable]]:
@@ -117,3 +148,7 @@ def cause_of(error: Exception) -> str:
         return str(error)
     summary = str(error).partition("\n")[0]
     return f"it could not be evaluated ({type(error).__name__}: {summary})"
+
+
+def is_from_bambi(trace: xr.DataTree) -> bool:
+    return trace["posterior"].attrs.get("modeling_interface") == "bambi"

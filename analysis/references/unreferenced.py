@@ -20,10 +20,11 @@ class Unreferenced:
 
     def __init__(self, graphs: ModelGraphs, density: LogDensity | None, cause: str) -> None:
         self.graphs, self.density, self.cause = graphs, density, cause
-        self.variables = graphs.variables
+        self.variables = graphs.reported_variables
         self.parts, self.unchecked = recognise(graphs)
 
     def pivots(self, draws: Values) -> Iterator[Pivot]:
+        draws = self.graphs.unreported(draws)
         if self.density is not None:
             log_density_of(self.density, draws)
-        return pivots_of(self.parts, draws, self.variables)
+        return pivots_of(self.parts, draws, self.graphs.variables)

@@ -11,10 +11,11 @@ from conjugauge.models.core.arrays import Array, Values, per_draw, ratio
 from conjugauge.models.core.axes import Axes, element_labels, quantity_names
 from conjugauge.models.core.known_posterior import KnownPosterior
 from conjugauge.models.core.pivots import marginal_pivot
-from conjugauge.models.core.reference import Pivot
+from conjugauge.models.core.reference import OutsideSupport, Pivot
 
 COMPONENTS = 3
-COMPONENT_POINTS = 400
+# The first points choose the joint directions. They would fit those too well to be tested on them.
+CHOOSING_SHARE, MOST_CHOOSING_POINTS = 0.25, 800
 # In SD. Beyond this, a coordinate counts no further towards the joint directions.
 REACH = 4.0
 
@@ -41,7 +42,15 @@ class WeightedPoints(KnownPosterior):
         return self._variables
 
     def _distribution(self, values: Array, bounds: Any = (-np.inf, np.inf)) -> Empirical:
-        return (Continuous if values.dtype.kind == "f" else Discrete)(values, self._weights, bounds)
+        """Of the last points, as many as there are values."""
+        weights = self._weights[-len(values) :]
+        return (Continuous if values.dtype.kind == "f" else Discrete)(
+            values, weights / weights.sum(), bounds
+        )
+
+    @property
+    def _choosing(self) -> int:
+        return min(int(CHOOSING_SHARE * len(self._weights)), MOST_CHOOSING_POINTS)
 
     @cached_property
     def _marginals(self) -> dict[str, Empirical]:
@@ -78,17 +87,33 @@ class WeightedPoints(KnownPosterior):
 
     @cached_property
     def _units(self) -> dict[str, tuple[Array, Array]]:
+        units, weights = {}, self._weights[: self._choosing]
+        for name, values in self._values.items():
+            if values.dtype.kind == "f":
+                low, centre, high = np.quantile(
+                    values[: self._choosing],
+                    [0.16, 0.5, 0.84],
+                    axis=0,
+                    weights=weights,
+                    method="inverted_cdf",
+                )
+                units[name] = centre, np.where(self._fixed[name], 0, (high - low) / 2)
+        return units
+
+    @cached_property
+    def _fixed(self) -> dict[str, Array]:
+        """The elements that have one value, such as the diagonal of a correlation matrix."""
         return {
-            name: (own.median(), (own.ppf(0.84) - own.ppf(0.16)) / 2)
-            for name, own in self._marginals.items()
-            if isinstance(own, Continuous)
+            name: (np.ptp(values, axis=0) <= 1e-14 * abs(values).max(0))
+            & (values.dtype.kind == "f")
+            for name, values in self._values.items()
         }
 
     @cached_property
     def _components(self) -> dict[str, Array]:
-        chosen = self._resampled(np.random.default_rng(0), COMPONENT_POINTS)
-        points = self._coordinates({name: values[chosen] for name, values in self._values.items()})
-        directions = np.linalg.svd(points - points.mean(0), full_matrices=False)[2][:COMPONENTS]
+        points = self._coordinates({name: x[: self._choosing] for name, x in self._values.items()})
+        weighted = points * np.sqrt(self._weights[: self._choosing, None])
+        directions = np.linalg.svd(weighted, full_matrices=False)[2][:COMPONENTS]
         labels = [
             label
             for name in self._units
@@ -111,7 +136,7 @@ class WeightedPoints(KnownPosterior):
         found["the overall distance from the centre"] = (points**2).sum(1)
         for name, (centre, width) in self._units.items():
             if np.size(centre) > 1:
-                found[f"the sum of {name}"] = per_draw(values[name] - centre) / np.max(width)
+                found[f"the sum of {name}"] = ratio(per_draw(values[name] - centre), np.max(width))
         return found
 
     def _own_directions(self) -> dict[str, Array]:
@@ -121,15 +146,34 @@ class WeightedPoints(KnownPosterior):
     def _direction_distributions(self) -> dict[str, Empirical]:
         found = {}
         for name, values in self._own_directions().items():
-            distribution = self._distribution(np.nan_to_num(values))
+            distribution = self._distribution(np.nan_to_num(values[self._choosing :]))
             # A sum that is fixed, as a simplex's, has only rounding to show. Ties have no ranks.
             if np.diff(distribution.ppf(np.linspace(0.01, 0.99, 99))).min() > 1e-5:
                 found[name] = distribution
         return found
 
+    def _free_elements(self, name: str, drawn: Array) -> Iterator[Pivot]:
+        fixed, drawn = self._fixed[name].ravel(), drawn.reshape(len(drawn), -1)
+        labels, wanted = (
+            np.array(element_labels(self.variables[name])),
+            self._values[name][0].ravel(),
+        )
+        if (wrong := (~np.isclose(drawn, wanted, 1e-5, 1e-9) & fixed).any(0)).any():
+            [label] = quantity_names(name, [labels[wrong.argmax()]])
+            raise OutsideSupport(
+                f"{label} has draws other than {wanted[wrong.argmax()]:.6g}, its one value in the "
+                f"reference"
+            )
+        if len(free := np.flatnonzero(~fixed)):
+            distribution = self._marginals[name].pick((), free)
+            yield Pivot(name, drawn[:, free], distribution, labels[free].tolist(), marginal=True)
+
     def pivots(self, draws: Values) -> Iterator[Pivot]:
         for name, distribution in self._marginals.items():
-            yield marginal_pivot(name, draws, distribution, self.variables, independent=False)
+            if not self._fixed[name].any():
+                yield marginal_pivot(name, draws, distribution, self.variables, independent=False)
+            else:
+                yield from self._free_elements(name, draws[name])
         with np.errstate(all="ignore"):
             found, distributions = self.directions(draws), self._direction_distributions
         for name, distribution in distributions.items():

@@ -46,6 +46,10 @@ class Section:
     concern: bool = False
     """The finding casts doubt on the model, so the top of the page repeats it."""
 
+    def add(self, sentence: str) -> None:
+        """To the opening paragraph."""
+        self.blocks[0] = f"{self.blocks[0]} {sentence}"
+
     @property
     def anchor(self) -> str:
         return self.title.lower().replace(",", "").replace(" ", "-")

@@ -27,7 +27,7 @@ from conjugauge.models.core.closed_form import ClosedForm, posterior_of
 from conjugauge.models.core.errors import InputError
 from conjugauge.models.core.validation import checked_seed
 
-type Steps = Mapping[str, Callable[[Context], Section | None]]
+type Steps = Mapping[str, Callable[[Any], Section | None]]
 """By title. A step gives None where its section does not apply."""
 
 MODEL: Steps = {
@@ -68,8 +68,8 @@ def report(
     Parameters
     ----------
     subject
-        The result of `check` or `verify` or, for a report with no verdict, a posterior or a fitted
-        classifier.
+        The result of `check` or `verify` or, for a report with no verdict, a model's reference, a
+        posterior or a fitted classifier.
     data, weights, by
         The rows that were fitted, or a sample of them; for a classifier or regression, `data` is
         (X, y). Without them, the sections that need rows are left out.
@@ -86,10 +86,22 @@ def report(
     """
     result = subject if isinstance(subject, Result) else None
     reference = posterior_of(subject if result is None else result.reference)
-    if result is None and not isinstance(reference, ClosedForm):
+    if (
+        result is None
+        and not isinstance(reference, ClosedForm)
+        and not hasattr(reference, "graphs")
+    ):
         raise InputError(
-            "report takes the result of check or verify, a posterior or a fitted classifier; got "
-            f"{type(subject).__name__}"
+            "report takes the result of check or verify, a model's reference, a posterior or a "
+            f"fitted classifier; got {type(subject).__name__}"
+        )
+    given = {"data": data, "weights": weights, "by": by, "comparison": comparison}
+    if not isinstance(reference, ClosedForm) and (
+        unused := [k for k, v in given.items() if v is not None]
+    ):
+        raise InputError(
+            f"{unused[0]}= goes with a family or a classifier; the checks of fit of a PyMC model "
+            "use its own observed variables"
         )
     if comparison is not None and not set(getattr(comparison, "columns", ())) >= COMPARISON_COLUMNS:
         raise InputError("comparison must be the table that compare returns")
@@ -97,14 +109,22 @@ def report(
     require_writable(path.parent, [path.name])
     seed = checked_seed(seed if seed is not None else getattr(result, "seed", None)) or 0
 
-    context = None
+    context: Any = None
+    steps: tuple[Steps, Steps] = ({"Data and model": lambda _: _reference_alone(reference)}, {})
     if isinstance(reference, ClosedForm):
-        context = Context(reference, result, data, weights, by, comparison, plots, seed)
+        context, steps = (
+            Context(reference, result, data, weights, by, comparison, plots, seed),
+            (MODEL, FIT),
+        )
+    elif hasattr(reference, "graphs"):
+        from conjugauge.analysis.report.own_model import steps as own
+
+        context, steps = own.ModelContext(reference, result, plots, seed), (own.MODEL, own.FIT)
     # Heavy tails and empty groups overflow on the way; what is not finite is shown as such.
     with drawing() if plots else nullcontext(), np.errstate(all="ignore"):
-        model = [_foreign_model(reference)] if context is None else _sections(context, MODEL)
+        model = _sections(context, steps[0])
         sampler = [] if result is None else sampler_sections(result, plots)
-        fit = [] if context is None else _sections(context, FIT)
+        fit = _sections(context, steps[1])
     model[0].blocks[:0] = [notes] if isinstance(notes, str) else [str(note) for note in notes]
 
     concerns = [section for section in model + fit if section.concern]
@@ -114,26 +134,35 @@ def report(
 
     page = render(
         "report.html",
-        title=title or ("Check of MCMC draws" if context is None else reference.title),
+        title=title
+        or (
+            reference.title
+            if isinstance(context, Context) or result is None
+            else "Check of MCMC draws"
+        ),
         seed=getattr(result, "seed", None) if context is None else seed,
         result=result,
         parts={"The model": model, "Is the sampler right?": sampler, "Does the model fit?": fit},
         concerns=concerns,
-        why_unchecked=_why_unchecked(context),
+        partly_checked=not isinstance(context, Context) and any(section.blocks for section in fit),
+        why_unchecked=_why_unchecked(context, fit),
     )
     # A label from a badly decoded file may hold half a surrogate pair.
     return write_text(path, page.encode(errors="replace").decode())
 
 
-def _why_unchecked(context: Context | None) -> str | None:
+def _why_unchecked(context: Any, fit: Sequence[Section]) -> str | None:
     if context is None:
-        return "The checks of fit need one of conjugauge's own models."
+        return "The checks of fit need the model itself, and the report has only a reference."
+    if not isinstance(context, Context):
+        left_out = [section.title for section in fit if not section.blocks]
+        return f"Left out, for the reasons below: {joined(left_out)}." if left_out else None
     if context.given_rows is None or context.given_rows.blank.all():
         return "The checks of fit need observed rows, and the report was given none."
     return None
 
 
-def _sections(context: Context, steps: Steps) -> list[Section]:
+def _sections(context: Any, steps: Steps) -> list[Section]:
     sections = []
     for title, step in steps.items():
         try:
@@ -145,9 +174,7 @@ def _sections(context: Context, steps: Steps) -> list[Section]:
     return sections
 
 
-def _foreign_model(reference: Any) -> Section:
-    names = list(getattr(reference, "variables", ()))
-    lead = "No variable has an exact answer."
-    if names:
-        lead = f"The exact answer covers {counted(len(names), 'variable')}: {joined(names, 12)}."
+def _reference_alone(reference: Any) -> Section:
+    names = list(reference.variables)
+    lead = f"The reference covers {counted(len(names), 'variable')}: {joined(names, 12)}."
     return Section("Data and model", lead)

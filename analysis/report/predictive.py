@@ -1,14 +1,16 @@
 """Do data simulated from the prior, and from the posterior, look like the observed data?"""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 
 from conjugauge.analysis.report.content import Section, Table, between, counted, number
 from conjugauge.analysis.report.context import Context
 from conjugauge.analysis.report.predictive_plots import predictive_figure
-from conjugauge.analysis.report.replicates import Replicates, SimulatedColumn, simulate
+from conjugauge.analysis.report.replicates import simulate
+from conjugauge.analysis.report.simulated import Replicates, SimulatedColumn
 from conjugauge.models.core.arrays import Array
 
 PRIOR_REPLICATES = 100
@@ -21,7 +23,33 @@ type Statistic = tuple[str, Array]
 
 
 def prior_predictive(context: Context) -> Section:
-    replicates = simulate(context, PRIOR_REPLICATES, prior=True)
+    section = prior_section(simulate(context, PRIOR_REPLICATES, prior=True), context.plots)
+    if not context.posterior.explicit:
+        section.add(
+            "A default prior takes its scale from these data, so agreement here says little."
+        )
+    # A classifier's flat default expects no word to be rare, and the data soon overrule it.
+    section.concern &= context.classifier is None or bool(context.classifier.priors)
+    return section
+
+
+def posterior_predictive(context: Context) -> Section:
+    replicates = simulate(context, POSTERIOR_REPLICATES, prior=False)
+    section, worst = posterior_section(replicates, context.plots)
+    independent = context.classifier and context.classifier.covariance in (None, "diagonal")
+    if section.concern and independent and worst.startswith("correlation"):
+        section.add(
+            "This model takes the columns to be independent within a class. It may classify well "
+            "all the same, but it tends to be too sure; see the calibration."
+        )
+    if all(column.kind == "share" for column in replicates.columns) and not context.classifier:
+        section.add(
+            "The model has a parameter for each share, so only a strong prior can fail here."
+        )
+    return section
+
+
+def prior_section(replicates: Replicates, plots: bool) -> Section:
     means = [(f"{_mean(c)} of {c.name}", c.values[:, c.seen].mean(1)) for c in replicates.columns]
     outside = [(name, x) for name, x in means if not x[1:].min() <= x[0] <= x[1:].max()]
     name, values = (outside or means)[0]
@@ -29,23 +57,22 @@ def prior_predictive(context: Context) -> Section:
     if outside:
         lead = "The data lie outside what the prior expects"
     lead += f": {_comparison(name, values, replicates)}."
-    text = replicates.scope
-    if not context.posterior.explicit:
-        text += " A default prior takes its scale from these data, so agreement here says little."
     rows = [[name, *_cells(values)] for name, values in (outside or means)[:MOST_ROWS]]
-    table = Table("Under the prior alone", ["Statistic", "Observed", "95% of simulations"], rows)
-    # A classifier's flat default expects no word to be rare, and the data soon overrule it.
-    classifier = context.classifier
-    chosen = classifier is None or bool(classifier.priors)
-    section = Section("Prior predictive", lead, [text, table], concern=bool(outside) and chosen)
-    if context.plots:
-        section.blocks.insert(1, predictive_figure(context, replicates, prior=True))
+    caption = "Under the prior alone" + _cut(rows, outside or means)
+    table = Table(caption, ["Statistic", "Observed", "95% of simulations"], rows)
+    section = Section("Prior predictive", lead, [replicates.scope, table], concern=bool(outside))
+    if plots:
+        section.blocks.insert(1, predictive_figure(replicates, prior=True))
     return section
 
 
-def posterior_predictive(context: Context) -> Section:
-    replicates = simulate(context, POSTERIOR_REPLICATES, prior=False)
-    names, series = zip(*_statistics(context, replicates), strict=True)
+def _cut(shown: Sequence[Any], every: Sequence[Any]) -> str:
+    return f": {len(shown)} of {len(every):,} statistics" * (len(shown) < len(every))
+
+
+def posterior_section(replicates: Replicates, plots: bool) -> tuple[Section, str]:
+    """With the name of the statistic that is reproduced worst."""
+    names, series = zip(*_statistics(replicates), strict=True)
     values = np.nan_to_num(np.array(series))
     spread = values.std(1, keepdims=True)
     moves = spread > 1e-13 * abs(values).max(1, keepdims=True)
@@ -62,21 +89,13 @@ def posterior_predictive(context: Context) -> Section:
     elif len(names) == 1:
         lead = f"Simulated data match the observed: {worst}."
     text = f"{replicates.scope} The p-values allow for the number of statistics."
-    independent = context.classifier and context.classifier.covariance in (None, "diagonal")
-    if failed and independent and names[order[0]].startswith("correlation"):
-        text += (
-            " This model takes the columns to be independent within a class. It may classify well "
-            "all the same, but it tends to be too sure; see the calibration."
-        )
-    if all(column.kind == "share" for column in replicates.columns) and not context.classifier:
-        text += " The model has a parameter for each share, so only a strong prior can fail here."
     rows = [[names[i], *_cells(values[i]), f"{p_values[i]:.3f}"] for i in order[:MOST_ROWS]]
     head = ["Statistic", "Observed", "95% of simulations", "p-value"]
-    table = Table("The statistics that are reproduced worst", head, rows)
+    table = Table("The statistics that are reproduced worst" + _cut(rows, names), head, rows)
     section = Section("Posterior predictive", lead, [text, table], concern=bool(failed))
-    if context.plots:
-        section.blocks.insert(1, predictive_figure(context, replicates, prior=False))
-    return section
+    if plots:
+        section.blocks.insert(1, predictive_figure(replicates, prior=False))
+    return section, names[order[0]]
 
 
 def _mean(column: SimulatedColumn) -> str:
@@ -94,12 +113,12 @@ def _comparison(name: str, values: Array, replicates: Replicates) -> str:
     return f"the {name} is {observed}{where}, against {simulated} in 95% of simulations"
 
 
-def _statistics(context: Context, replicates: Replicates) -> Iterator[Statistic]:
-    regression = context.rows.blocks[0].regression
+def _statistics(replicates: Replicates) -> Iterator[Statistic]:
+    regression = replicates.trends
     for column in replicates.columns:
         noun = f"the residuals of {column.name}" if regression else column.name
         for group, members in replicates.groups.items():
-            own, where = members & column.seen, context.in_group(group)
+            own, where = members & column.seen, replicates.in_group(group)
             if own.any():
                 yield f"{_mean(column)} of {column.name}{where}", column.values[:, own].mean(1)
             if own.sum() > 2 and column.kind != "share":
@@ -112,7 +131,7 @@ def _statistics(context: Context, replicates: Replicates) -> Iterator[Statistic]
                 yield from _trends(column, scores)
         if column.kind == "count":
             yield f"share of zeros in {column.name}", (column.values[:, column.seen] == 0).mean(1)
-    yield from _correlations(context, replicates)
+    yield from _correlations(replicates)
 
 
 def _trends(column: SimulatedColumn, scores: Array) -> Iterator[Statistic]:
@@ -123,16 +142,16 @@ def _trends(column: SimulatedColumn, scores: Array) -> Iterator[Statistic]:
     yield "correlation between the residuals' size and the fit", (sizes * fitted).mean(1)
 
 
-def _correlations(context: Context, replicates: Replicates) -> Iterator[Statistic]:
+def _correlations(replicates: Replicates) -> Iterator[Statistic]:
     columns = replicates.columns
     scores = np.stack([_standardised(column.residuals) for column in columns], axis=1)
     matrices = scores @ scores.mT / scores.shape[-1]
-    within = (
-        " within classes" if context.classifier else " within groups" * bool(context.group_labels)
-    )
     for (i, first), (j, second) in combinations(enumerate(columns), 2):
         if first.source != second.source:
-            yield f"correlation of {first.name} and {second.name}{within}", matrices[:, i, j]
+            yield (
+                f"correlation of {first.name} and {second.name}{replicates.within}",
+                matrices[:, i, j],
+            )
 
 
 def _standardised(values: Array) -> Array:

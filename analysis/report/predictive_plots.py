@@ -6,22 +6,21 @@ import numpy as np
 
 from conjugauge.analysis.report import panels
 from conjugauge.analysis.report.content import Figure, Panel
-from conjugauge.analysis.report.context import Context
 from conjugauge.analysis.report.pages import plot_label
-from conjugauge.analysis.report.replicates import Replicates, SimulatedColumn
+from conjugauge.analysis.report.simulated import Replicates, SimulatedColumn
 
 CURVES = 15
 MOST_SHARES = 6
 LEAST_VALUES_FOR_DENSITY = 20
 
 
-def predictive_figure(context: Context, replicates: Replicates, *, prior: bool) -> Figure:
+def predictive_figure(replicates: Replicates, *, prior: bool) -> Figure:
     shares = [column for column in replicates.columns if column.kind == "share"]
     numbers = [column for column in replicates.columns if column.kind != "share"]
     drawn = [_curves(column, prior) for column in numbers[: panels.MOST_PANELS - bool(shares)]]
     captions = [f"The observed data in black, and {CURVES} simulated sets in blue."] * bool(drawn)
     if shares:
-        drawn.append(_shares(context, replicates, shares))
+        drawn.append(_shares(replicates, shares))
         captions.append("A black dot is an observed share, and its bar spans 95% of simulations.")
     return Figure(" ".join(captions), drawn)
 
@@ -59,7 +58,7 @@ def _curves(column: SimulatedColumn, prior: bool) -> Panel:
     return panels.panel(column.name, ax)
 
 
-def _shares(context: Context, replicates: Replicates, columns: Sequence[SimulatedColumn]) -> Panel:
+def _shares(replicates: Replicates, columns: Sequence[SimulatedColumn]) -> Panel:
     cells = [
         (column.name, group, column.values[:, members & column.seen].mean(1))
         for column in columns
@@ -72,7 +71,7 @@ def _shares(context: Context, replicates: Replicates, columns: Sequence[Simulate
         ax.axhline(place, color=panels.GREY, alpha=0.4, lw=0.5)
         ax.plot(ends, [place] * 2, color=panels.BLUE, alpha=0.5, lw=4, solid_capstyle="round")
         ax.plot(values[0], place, "o", color=panels.INK, ms=4)
-        label = plot_label(name, 24) + plot_label(context.in_group(group), 24)
+        label = plot_label(name, 24) + plot_label(replicates.in_group(group), 24)
         ax.text(0, place - 0.2, label, size=7.5, transform=ax.get_yaxis_transform())
     ax.set(ylim=(len(cells) - 0.6, -0.7), xlabel="share")
     return panels.panel("Shares", ax)

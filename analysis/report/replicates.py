@@ -1,8 +1,6 @@
 """Data sets simulated from the prior or the posterior, for a few columns and rows."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -10,6 +8,7 @@ from conjugauge.analysis.report.content import LeftOut
 from conjugauge.analysis.report.context import Context
 from conjugauge.analysis.report.fitted_rows import FactorRows, FittedRows, replicate
 from conjugauge.analysis.report.parameters import of_columns
+from conjugauge.analysis.report.simulated import Replicates, SimulatedColumn
 from conjugauge.models.core.arrays import Array, dense, map_cells
 from conjugauge.models.core.axes import shape_of
 from conjugauge.models.families.beta_bernoulli import CoinFamily
@@ -19,45 +18,6 @@ from conjugauge.models.families.gamma_poisson import GammaPoisson
 
 MOST_COLUMNS = 12
 MOST_ROWS = 1_000
-MOST_GROUPS = 8
-
-
-@dataclass(frozen=True)
-class SimulatedColumn:
-    name: str
-    kind: str
-    """A "measure", a "count", or a "share" of zeros and ones."""
-    source: tuple[int, int]
-    """Levels of one variable have the same source. They are tied together by construction."""
-    values: Array
-    """Shape (data set, row). The first data set is the observed one, and the rest are simulated."""
-
-    @cached_property
-    def seen(self) -> Array:
-        return ~np.isnan(self.values[0])
-
-    @cached_property
-    def residuals(self) -> Array:
-        """From each row's expected value, and 0 in a missing value."""
-        return np.where(self.seen, self.values - self.values.mean(0), 0)
-
-
-@dataclass(frozen=True)
-class Replicates:
-    columns: Sequence[SimulatedColumn]
-    """The most telling first."""
-    index: Array
-    """Each row's group."""
-    scope: str
-    """A sentence on what was simulated."""
-    is_sample: bool
-
-    @cached_property
-    def groups(self) -> dict[int, Array]:
-        """The members of the largest groups."""
-        sizes = np.bincount(self.index)
-        largest = np.sort(np.argsort(-sizes, kind="stable")[:MOST_GROUPS])
-        return {int(group): self.index == group for group in largest if sizes[group]}
 
 
 def simulate(context: Context, count: int, *, prior: bool) -> Replicates:
@@ -93,7 +53,13 @@ def simulate(context: Context, count: int, *, prior: bool) -> Replicates:
         scope += f", for {len(rows):,} of the observations, chosen at random"
     if sum(len(block.axis.labels) for block in rows.blocks if block.axis) > MOST_COLUMNS:
         scope += f", in the {len(usable)} most telling columns"
-    return Replicates(usable, rows.groups.index, scope + ".", is_sample)
+    within = (
+        " within classes" if context.classifier else " within groups" * bool(context.group_labels)
+    )
+    trends = rows.blocks[0].regression
+    return Replicates(
+        usable, rows.groups.index, scope + ".", is_sample, trends, context.in_group, within
+    )
 
 
 def _drawn_rows(rows: FittedRows, rng: np.random.Generator) -> Array:

@@ -1,4 +1,4 @@
-"""Is the sampler right? Whether the chains agree with each other, and with the exact answer."""
+"""Is the sampler right? Whether the chains agree with each other, and with the reference."""
 
 import numpy as np
 import pandas as pd
@@ -34,15 +34,26 @@ def sampler_sections(result: Result, plots: bool) -> list[Section]:
 def _convergence(result: Result) -> Section:
     table = result.table
     lead = f"In {counted(result.chains, 'chain')} of {counted(result.draws, 'draw')}, "
-    if table.empty:
+    if result.scope == "conditional" and result.draws >= 20:
+        from conjugauge.analysis.draws.alignment import aligned
+        from conjugauge.analysis.draws.health import variable_health
+
+        variables = result.reference.variables
+        values = aligned(result.trace["posterior"].to_dataset(), variables, result.names)
+        table = variable_health(values, variables)
+        still = table["frozen"]
+    elif table.empty:
         return Section(
             "Convergence", lead + "no quantity could be scored, so mixing was not judged."
         )
+    else:
+        table = table[table["marginal"]] if result.method != "closed form" else table
+        still = (table["sampled_sd"] == 0) & (table["exact_sd"] != 0)
     if table["r_hat"].notna().any():
         lead += f"the largest R-hat is {table['r_hat'].max():.3f}, "
     lead += f"the least effective sample size is {table['ess_bulk'].min():,.0f}, and "
     lead += f"{counted(result.divergences, 'draw') if result.divergences else 'no draw'} diverged."
-    if (still := (table["sampled_sd"] == 0) & (table["exact_sd"] != 0)).any():
+    if still.any():
         lead = f"{lead[:-1]}, but {short(still.idxmax())} never moves."
     text = "This shows whether the chains agree with each other, not whether they are right."
     return Section("Convergence", lead, [text])
@@ -55,7 +66,7 @@ def _worst(result: Result, count: int) -> pd.DataFrame:
 
 
 def _agreement(result: Result) -> Section:
-    title, table = "Exact against sampled", result.table
+    title, table = "Reference against sampled", result.table
     if table.empty or table["location"].isna().all():
         return Section(title, "The draws could not be compared; the verdict says why.")
     location, spread = table["location"].abs(), (table["spread"] - 1).abs()
@@ -66,8 +77,8 @@ def _agreement(result: Result) -> Section:
         f"{counted(rejected, 'test rejects', 'tests reject') if rejected else 'no test rejects'}."
     )
     text = (
-        "Each draw is sent through its exact distribution function to a normal score. Right draws "
-        "have scores with a mean (location) of 0 and an SD (spread) of 1."
+        "Each draw is sent through the reference's distribution function to a normal score. Right "
+        "draws have scores with a mean (location) of 0 and an SD (spread) of 1."
     )
     if not table["marginal"].all():
         text += " Some quantities are functions of several parameters, which test their dependence."
@@ -85,7 +96,7 @@ def _agreement(result: Result) -> Section:
         ]
         for name, row in shown.iterrows()
     ]
-    head = ["Quantity", "Exact mean", "Sampled mean", "Exact SD", "Sampled SD"]
+    head = ["Quantity", "Reference mean", "Sampled mean", "Reference SD", "Sampled SD"]
     head += ["Location", "Spread", "ESS", "R-hat", "p-value"]
     caption = (
         f"The worst {len(shown)} of {len(table):,}" if len(shown) < len(table) else "Every quantity"

@@ -65,9 +65,7 @@ def _by_chain(
 
 def densities(series: Sequence[Series]) -> list[Any]:
     drawn = [_density(one) for one in series if np.isfinite(one.values).any()]
-    caption = (
-        "The quantities that agree worst: the exact distribution in black, over the draws in blue."
-    )
+    caption = "The quantities that agree worst: the reference in black, over the draws in blue."
     return [Figure(caption, drawn)] if drawn else []
 
 

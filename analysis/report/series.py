@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import scipy
 
-from conjugauge.analysis.checking.diagnostics import convergence
 from conjugauge.analysis.checking.normal_scores import normal_scores
 from conjugauge.analysis.checking.quantities import by_element
 from conjugauge.analysis.checking.result import Result
 from conjugauge.analysis.checking.rounding import Precision
 from conjugauge.analysis.draws.alignment import aligned
+from conjugauge.analysis.draws.diagnostics import convergence
 from conjugauge.analysis.draws.trace import SAMPLE_DIMS, as_trace
 from conjugauge.analysis.report.content import short
 from conjugauge.models.core.arrays import Array

@@ -44,7 +44,7 @@ def run_sampler(
     """`options` go to `pm.sample`."""
     if callable(sampler):
         return as_trace(sampler(model, chains, draws, seed))
-    with model, _quiet(), repeatable():
+    with model, quiet(), repeatable(), _naming_the_cause():
         if sampler == "advi":
             return _advi(chains, draws, seed)
         if sampler in ("metropolis", "slice"):
@@ -102,7 +102,7 @@ def _advi(chains: int, draws: int, seed: int) -> xr.DataTree:
 
 
 @contextmanager
-def _quiet() -> Iterator[None]:
+def quiet() -> Iterator[None]:
     """Overflows in warm-up are routine, and the check reports on everything that matters."""
     logger = logging.getLogger("pymc")
     level = logger.level
@@ -113,3 +113,13 @@ def _quiet() -> Iterator[None]:
             yield
     finally:
         logger.setLevel(level)
+
+
+@contextmanager
+def _naming_the_cause() -> Iterator[None]:
+    """A model that no chain can start in is bad input, whichever sampler finds that out."""
+    try:
+        yield
+    except RuntimeError as error:
+        first = " ".join(str(error).split())[:400]
+        raise InputError(f"the sampler could not run on this model: {first}") from error

@@ -1,29 +1,44 @@
-"""conjugauge check: any sampler's draws against a saved model."""
+"""conjugauge check: any sampler's draws against a saved model, a user's own, or trusted draws."""
 
 import argparse
+from dataclasses import replace
 from pathlib import Path
 
 from conjugauge.analysis.checking.check import check
-from conjugauge.analysis.checking.result import EXIT_STATUS
-from conjugauge.analysis.publishing import publishing, require_writable
-from conjugauge.analysis.report.page import report
-from conjugauge.commands.terminal import as_json, assignments, flag_lines, say, table_note
+from conjugauge.analysis.draws.trace import as_trace
+from conjugauge.analysis.publishing import require_writable
+from conjugauge.analysis.references.find import reference
+from conjugauge.analysis.references.own_code import model_in_file, names_a_model
+from conjugauge.commands.terminal import DEFAULT_FOLDER, assignments
+from conjugauge.commands.verdicts import publish, search_options
 from conjugauge.model_file import read
+from conjugauge.models.core.errors import InputError
 
 
 def execute(options: argparse.Namespace) -> int:
-    posterior, against = read(options.against).posterior, Path(options.against)
-    folder = Path(options.out or (against if against.is_dir() else against.parent))
+    first = Path(options.against[0])
+    saved = first.is_dir() or first.suffix.lower() == ".json"
+    own_model = not saved and names_a_model(options.against[0])
+    if (saved or own_model) and (options.against[1:] or options.variables):
+        raise InputError(
+            "--against takes one model, and --variables goes with trusted draws; give the draws to "
+            "check before --against"
+        )
+    folder = Path(
+        options.out or (DEFAULT_FOLDER if not saved else first if first.is_dir() else first.parent)
+    )
     require_writable(folder)
-    names = assignments(options.name, "--name", "EXACT=THEIRS")
-    result = check(options.draws, posterior, names=names, alpha=options.alpha)
-    content = as_json(result.to_dict())
-    flags: list[str] = []
-    with publishing(folder) as staging:
-        (staging / "check-result.json").write_text(content, encoding="utf-8")
-        report(result, staging / "check-report.html", on_flag=flags.append)
-    say(options, result, *table_note(result, "check-result.json"), *flag_lines(flags))
-    say(options, "", f"Wrote check-report.html, check-result.json to {folder}")
-    if options.json:
-        print(content, end="")
-    return EXIT_STATUS[result.verdict]
+    names, notes = assignments(options.name, "--name", "EXACT=THEIRS"), ()
+    trace = as_trace(options.draws)
+    if saved:
+        model = read(first)
+        against, notes = model.posterior, model.notes
+    elif own_model:
+        against = model_in_file(options.against[0])
+    else:
+        against = reference(options.against, var_names=options.variables)
+    result = check(trace, against, names=names, **search_options(options))
+    if notes and result.verdict == "disagrees":
+        # Draws made under the earlier default prior would differ through no fault of the sampler.
+        result = replace(result, reason=f"{' '.join(notes)} That may explain this: {result.reason}")
+    return publish(options, result, folder, "check-", notes=notes)

@@ -10,6 +10,9 @@ FLAGS = {
     r'covariance="(\w+)"': r"--model gaussian-\1",
     r"LinearRegression\b(?!\()": "--model regression",
     r"the closed form alone": "--exact-only",
+    r"var_names=": "--variables",
+    r"budget=": "--budget",
+    r"target_accept\b": "--target-accept",
     r"max_draws\b": "--max-draws",
     r"reject_cost\b": "--reject-cost",
 }

@@ -16,7 +16,12 @@ def execute(options: argparse.Namespace) -> int:
     require_writable(folder)
     # A user's sampler may print, which would spoil the JSON.
     with redirect_stdout(sys.stderr):
-        board = gauntlet(options.sampler, targets=options.targets, seed=options.seed)
+        board = gauntlet(
+            options.sampler,
+            targets=options.targets,
+            seed=options.seed,
+            time_limit=options.time_limit,
+        )
     content = as_json(board.to_dict())
     with publishing(folder) as staging:
         (staging / "gauntlet.json").write_text(content, encoding="utf-8")

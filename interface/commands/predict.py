@@ -61,7 +61,7 @@ def execute(options: argparse.Namespace) -> int:
             sys.stdout.buffer.flush()
     except OSError as error:
         raise InputError(f"cannot write the predictions: {error.strerror}") from error
-    say(options, *table.notes, *notes)
+    say(options, *saved.notes, *table.notes, *notes)
     return 0
 
 

@@ -5,10 +5,9 @@ import json
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from textwrap import fill
-from typing import Any
 
 from conjugauge.analysis.checking.result import EXIT_STATUS
-from conjugauge.analysis.publishing import publishing, require_writable
+from conjugauge.analysis.publishing import publishing, require_writable, write_trace
 from conjugauge.analysis.report.page import report
 from conjugauge.analysis.report.pages import versions
 from conjugauge.analysis.report.updating import MOST_ROWS as MOST_PARAMETERS_IN_REPORT
@@ -118,12 +117,6 @@ def execute(options: argparse.Namespace) -> int:
     if options.json:
         print(as_json(content), end="")
     return 0 if result is None else EXIT_STATUS[result.verdict]
-
-
-def write_trace(trace: Any, path: Path) -> None:
-    """Through a Python file, since HDF5's own error on a full disk can crash the process."""
-    with path.open("w+b") as file:
-        trace.to_netcdf(file, engine="h5netcdf")
 
 
 def _family_columns(fit: Fit) -> list[str]:

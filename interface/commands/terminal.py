@@ -10,6 +10,7 @@ from typing import Any
 
 from conjugauge.models.core.errors import InputError
 
+DEFAULT_FOLDER = "conjugauge-out"
 CONTROL_CHARACTERS = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 

@@ -1,9 +1,11 @@
 """The labelled axes of a variable, and the names of its elements."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import product
 from typing import Any
+
+from conjugauge.models.core.arrays import Array, Values
 
 
 @dataclass(frozen=True)
@@ -32,3 +34,10 @@ def element_labels(axes: Axes) -> list[str]:
 
 def quantity_names(name: str, labels: Iterable[str]) -> list[str]:
     return [f"{name}[{label}]" if label else name for label in labels]
+
+
+def over_chains(function: Callable[[Values], Values], values: Values) -> dict[str, Array]:
+    """Apply a function of (draw, ...) arrays to (chain, draw, ...) ones."""
+    shape = next(iter(values.values())).shape[:2]
+    found = function({name: x.reshape(-1, *x.shape[2:]) for name, x in values.items()})
+    return {name: x.reshape(*shape, *x.shape[1:]) for name, x in found.items()}

@@ -32,9 +32,14 @@ class NumericalReference(WeightedPoints):
         self._log_integral = float(logsumexp(sample.log_weights) - np.log(len(sample.points)))
         kept = sample.log_weights > self._log_integral - NEGLIGIBLE_WEIGHT
         self._log_densities = sample.log_density[kept]
-        values = self.density.natural(sample.points[kept], sample.constrained[kept])
-        limits = {name: bounds(self.graphs.model, self.graphs.model[name]) for name in values}
-        super().__init__(self.graphs.variables, values, softmax(sample.log_weights[kept]), limits)
+        free = self.density.natural(sample.points[kept], sample.constrained[kept])
+        limits = {name: bounds(self.graphs.model, self.graphs.model[name]) for name in free}
+        super().__init__(
+            self.graphs.reported_variables,
+            self.graphs.reported(free),
+            softmax(sample.log_weights[kept]),
+            limits,
+        )
 
     @property
     def title(self) -> str:
@@ -55,7 +60,9 @@ class NumericalReference(WeightedPoints):
         return np.nan if self.evidence_note else float(np.sqrt(max(1 / size - 1 / count, 0)))
 
     def directions(self, values: Values) -> dict[str, Array]:
-        return super().directions(values) | {LOG_DENSITY: log_density_of(self.density, values)}
+        return super().directions(values) | {
+            LOG_DENSITY: log_density_of(self.density, self.graphs.unreported(values))
+        }
 
     def _own_directions(self) -> dict[str, Array]:
         found = super().directions(self._values)
@@ -70,7 +77,9 @@ class NumericalReference(WeightedPoints):
         """
         with searching(self.density, self.budget, progress=False):
             integral = widened(
-                self.integral, self.density.pack(draws), np.random.default_rng([self.seed, 1])
+                self.integral,
+                self.density.pack(self.graphs.unreported(draws)),
+                np.random.default_rng([self.seed, 1]),
             )
         return self if integral is self.integral else type(self)(integral, self.seed, self.budget)
 

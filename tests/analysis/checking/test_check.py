@@ -13,8 +13,9 @@ from numpy.testing import assert_allclose
 from scipy import signal, special, stats
 
 import conjugauge as cg
-from conjugauge.analysis.checking import diagnostics
-from conjugauge.analysis.checking.normal_scores import Precision, normal_scores
+from conjugauge.analysis.checking.normal_scores import normal_scores
+from conjugauge.analysis.checking.rounding import Precision
+from conjugauge.analysis.draws import diagnostics
 from conjugauge.testing import assert_agrees
 
 COIN = cg.BetaBernoulli(4, 4).fit([1, 1, 0, 1])

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pymc as pm
-import pytensor
 import pytensor.tensor as pt
 import pytest
 from cases import CASES
@@ -237,8 +236,7 @@ class WrongGradient(BlackBox):
 
 def test_a_wrong_gradient_is_the_models_fault():
     with pm.Model() as model:
-        x = pm.Logistic("x")
-        pm.Potential("hidden", -(pytensor.gradient.zero_grad(x) ** 2) / 2)
+        pm.Potential("likelihood", WrongGradient()(pm.Logistic("x")))
     grid, rng = np.linspace(-6, 6, 20_000), np.random.default_rng(0)
     draws = {
         "x": rng.choice(grid, SHAPE, p=special.softmax(stats.logistic.logpdf(grid) - abs(grid - 1)))

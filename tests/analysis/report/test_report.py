@@ -86,7 +86,7 @@ def test_every_model_gets_every_section(case, report):
     plots = case in CLASSIFIERS or case.endswith("by group")
     page = report(checked(posterior), **rows, plots=plots)
     drawn = ["prior-predictive", "prior-likelihood-and-posterior", "convergence"]
-    drawn += ["exact-against-sampled", "posterior-predictive", "prior-sensitivity"]
+    drawn += ["reference-against-sampled", "posterior-predictive", "prior-sensitivity"]
     drawn += ["calibration"] * (case in CLASSIFIERS)
     for section in [*drawn, "data-and-model", "least-likely-rows"]:
         assert not re.search(r"Left out|\bnan\b", page.text(section)), section
@@ -199,8 +199,8 @@ def test_a_users_marginals_show_the_wrong_quantity_first(report):
     rng = np.random.default_rng(0)
     draws = {"a": rng.normal([0, 0, 0.5, 0], size=(2, 500, 4)), "k": rng.poisson(4, (2, 500))}
     page = report(cg.check(draws, {"a": scipy.stats.norm(), "k": scipy.stats.poisson(4)}))
-    assert page.table("exact-against-sampled")[1][0] == "a[2]"
-    assert page.sections["exact-against-sampled"].split('alt="')[1].startswith("Plot: a[2]")
+    assert page.table("reference-against-sampled")[1][0] == "a[2]"
+    assert page.sections["reference-against-sampled"].split('alt="')[1].startswith("Plot: a[2]")
     assert "Not checked" in page.text("fit")
 
 
@@ -216,7 +216,7 @@ def test_a_users_model_with_a_conditional_answer(report):
     draws = {"tau": tau[..., 0], "mu": rng.normal(variance * [1, 2, 3], variance**0.5)}
     page = report(cg.check(draws, model))
     assert "Scope conditional" in page.text("verdict") and "tau" in page.text("verdict")
-    assert "(normal score)" in page.text("exact-against-sampled")
+    assert "(normal score)" in page.text("reference-against-sampled")
     assert len(page.images("convergence")) == 6
 
 
@@ -227,7 +227,7 @@ def test_thousands_of_parameters_stay_small(report):
     page = report(result, data=data)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert f"All {len(result.table):,} quantities" in page.text("exact-against-sampled")
+    assert f"All {len(result.table):,} quantities" in page.text("reference-against-sampled")
     assert len(page.source) < 2e6 and peak < 100e6
 
 

@@ -1,16 +1,19 @@
 """Whether the chains agree with each other, and how many draws they really hold."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from conjugauge.analysis.checking.diagnostics import convergence, ess, rank_scores
+from conjugauge.analysis.draws.diagnostics import convergence, ess, rank_scores
 from conjugauge.models.core.arrays import Array, Values
-from conjugauge.models.core.axes import element_labels, quantity_names
-from conjugauge.models.core.reference import Reference
+from conjugauge.models.core.axes import Axes, element_labels, quantity_names
 
 LEAST_ESS = 400
+# An estimated ESS is too hopeful on slow chains: it counts half up to 400, and fully from 1,200.
+DISCOUNT = ([400, 1200], [0.5, 1.0])
 MOST_DIVERGENT_SHARE = 0.001
 # Chains that disagree this much, though each has this many effective draws, have each settled.
 APART_RHAT, SETTLED_ESS = 1.05, 50
@@ -42,11 +45,11 @@ def chain_health(series: Array) -> dict[str, Array]:
     return found | {"constant": constant, "frozen": still.any(1), "apart": apart}
 
 
-def variable_health(values: Values, reference: Reference) -> pd.DataFrame:
+def variable_health(values: Values, variables: Mapping[str, Axes]) -> pd.DataFrame:
     """A row for each element of each variable, for those that have no marginal to be tested by."""
     tables = []
     for name, array in values.items():
-        labels = quantity_names(name, element_labels(reference.variables[name]))
+        labels = quantity_names(name, element_labels(variables[name]))
         if not labels:
             continue
         table = pd.DataFrame(
@@ -112,3 +115,8 @@ def distinct_draws(values: Values, table: pd.DataFrame) -> float:
     return (
         chains * length / max(float(counts @ counts) / max(int(counts.sum()), 1) - by_rounding, 1)
     )
+
+
+def trusted(effective: Any, draws: float) -> Array:
+    effective = np.minimum(np.asarray(effective), draws)
+    return effective * np.interp(effective, *DISCOUNT)
