@@ -110,7 +110,7 @@ def _chosen(targets: Any) -> dict[str, Challenge]:
         if isinstance(targets, str) or is_model(targets)
         else list(SUITE if targets is None else targets)
     )
-    own = {}
+    own: dict[str, Challenge] = {}
     for target in asked or [""]:
         if not isinstance(target, str):
             own[f"model {len(own) + 1}"] = _own(target)

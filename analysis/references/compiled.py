@@ -77,13 +77,12 @@ class LogDensity:
         terms = model.logp(sum=False) if self.graphs.discrete else []
         logp: Any = rewrite_graph(model.logp(), include=("canonicalize", "stabilize"))
         try:
+            smooth = [value for value in values if value not in model.discrete_value_vars]
+            found: Any = pt.grad(logp, smooth, disconnected_inputs="ignore") if smooth else []
             gradient = [
-                pt.zeros(len(self.places[name])) if name in self.graphs.discrete else None
-                for name in self.places
+                found[smooth.index(value)] if value in smooth else pt.zeros(len(own))
+                for value, own in zip(values, self.places.values(), strict=True)
             ]
-            smooth = [value for value, own in zip(values, gradient, strict=True) if own is None]
-            found = iter(pt.grad(logp, smooth, disconnected_inputs="ignore") if smooth else ())
-            gradient = [next(found) if own is None else own for own in gradient]
             self.has_gradient = True
         except (NotImplementedError, pytensor.gradient.NullTypeGradError):
             gradient, self.has_gradient = [pt.zeros(self.size)], False

@@ -1,6 +1,7 @@
 """conjugauge check: any sampler's draws against a saved model, a user's own, or trusted draws."""
 
 import argparse
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -28,7 +29,8 @@ def execute(options: argparse.Namespace) -> int:
         options.out or (DEFAULT_FOLDER if not saved else first if first.is_dir() else first.parent)
     )
     require_writable(folder)
-    names, notes = assignments(options.name, "--name", "EXACT=THEIRS"), ()
+    names = assignments(options.name, "--name", "EXACT=THEIRS")
+    notes: Sequence[str] = ()
     trace = as_trace(options.draws)
     if saved:
         model = read(first)

@@ -10,7 +10,6 @@ import pandas as pd
 
 from conjugauge.models.core.arrays import Array, Values
 from conjugauge.models.core.axes import Axes, element_labels, quantity_names, shape_of
-from conjugauge.models.core.closed_form import MAX_DRAWN_VALUES, readable
 from conjugauge.models.core.errors import LimitError, listed
 from conjugauge.models.core.labels import coordinate
 from conjugauge.models.core.reference import Pivot
@@ -18,6 +17,9 @@ from conjugauge.models.core.validation import checked_seed, require_counts
 
 if TYPE_CHECKING:
     import xarray as xr
+
+
+MAX_DRAWN_VALUES = 500_000_000
 
 
 class KnownPosterior(ABC):
@@ -133,3 +135,13 @@ class KnownPosterior(ABC):
     def _repr_html_(self) -> str:
         heading, table = self._display()
         return f"<p><b>{escape(heading)}</b></p>{table.to_html()}"
+
+
+def readable(table: pd.DataFrame, sd: str = "sd") -> pd.DataFrame:
+    """Numbers as text, each row with enough digits to show a hundredth of its SD."""
+
+    def text(value: float, spread: float) -> str:
+        extra = np.log10(abs(value) / spread) if 0 < spread < abs(value) < np.inf else 0
+        return "-" if np.isnan(value) else f"{value:.{int(min(3.5 + extra, 15))}g}"
+
+    return table.apply(lambda column: [*map(text, column, table[sd])])

@@ -23,6 +23,7 @@ MOST_JOINED = 100
 def closed_form(graphs: ModelGraphs) -> RecognisedPosterior | None:
     """The whole posterior, if it has a closed form.
 
+    >>> import pymc as pm
     >>> with pm.Model() as model:
     ...     _ = pm.Binomial("heads", 10, pm.Uniform("theta"), observed=7)
     >>> round(float(closed_form(ModelGraphs(model))["theta"].mean()), 6)

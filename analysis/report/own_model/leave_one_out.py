@@ -107,7 +107,8 @@ def leave_one_out(context: ModelContext) -> Section:
             if section.concern
             else "look uniform"
         )
-        sentence = f"The LOO-PIT values {verdict} (largest gap {test.statistic:.2f}, p = {number(test.pvalue, digits=2)})."
+        size = f"Kolmogorov's distance {test.statistic:.2f}, p = {number(test.pvalue, digits=2)}"
+        sentence = f"The LOO-PIT values {verdict} ({size})."
         if section.concern:
             section.lead, sentence = sentence, section.lead
         section.add(sentence)

@@ -67,7 +67,7 @@ def prior_sensitivity(context: ModelContext) -> Section:
             progressbar=False,
             compile_kwargs={"mode": "FAST_COMPILE"},
         )
-        log_prior = sum(per_draw(own.to_numpy()[0]) for own in priors.values())
+        log_prior = np.sum([per_draw(own.to_numpy()[0]) for own in priors.values()], axis=0)
         if not np.ptp(log_prior) > 1e-9:
             raise LeftOut("the top-level priors are flat, so they have no weight to vary")
         # ArviZ smooths the weights exp(-x).

@@ -1,6 +1,6 @@
 """How often the default priors' 95% intervals hold the simulated truth.
 
-python benchmarks/coverage.py [REPEATS]
+python benchmarks/interval_coverage.py [REPEATS]
 """
 
 import sys
@@ -15,7 +15,7 @@ from scipy import stats
 
 if __name__ == "coverage":
     # Numba tries to import the package of that name, and beside a benchmark it finds this file.
-    raise ImportError("benchmarks/coverage.py is a script")
+    raise ImportError("benchmarks/interval_coverage.py is a script")
 
 import conjugauge as cg
 from conjugauge.models.families.shared_covariance import SharedCovariance
