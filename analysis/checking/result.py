@@ -9,7 +9,7 @@ from typing import Any
 
 import pandas as pd
 
-from conjugauge.models.core.closed_form import readable
+from conjugauge.models.core.known_posterior import readable
 
 EXIT_STATUS = {"agrees": 0, "disagrees": 3, "inconclusive": 4}
 MOMENTS = ["exact_mean", "sampled_mean", "exact_sd", "sampled_sd"]

@@ -9,8 +9,9 @@ import pyarrow as pa
 
 from conjugauge.commands.csv_output import as_csv
 from conjugauge.models.core.axes import shape_of
-from conjugauge.models.core.closed_form import ClosedForm, readable
+from conjugauge.models.core.closed_form import ClosedForm
 from conjugauge.models.core.errors import InputError
+from conjugauge.models.core.known_posterior import readable
 
 SUMMARY_FILE = "posterior.csv"
 HEADER = b"parameter,mean,sd,lower,upper"
