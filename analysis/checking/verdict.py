@@ -143,13 +143,14 @@ def _findings(
 ) -> list[Finding]:
     """The clearest fault of each quantity. The first `singles` batches test one quantity each.
 
-    Copied chains would explain the rest, so they lead. Then come the user's own variables.
+    Copied chains would explain the rest, so they lead. Then come the user's own variables, unless
+    a fault that many share is far clearer.
     """
     rejected = sorted(
         (
             batch.kind != "copied chains",
-            batch.names[i] not in marginals,
-            -abs(batch.deviate[i]),
+            -abs(batch.deviate[i])
+            * (1 if batch.names[i] in marginals else 0.5 if "whole" in batch.names[i] else 1e-9),
             number,
             i,
         )

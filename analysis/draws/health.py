@@ -17,6 +17,8 @@ DISCOUNT = ([400, 1200], [0.5, 1.0])
 MOST_DIVERGENT_SHARE = 0.001
 # Chains that disagree this much, though each has this many effective draws, have each settled.
 APART_RHAT, SETTLED_ESS = 1.05, 50
+# A value that holds this share of the draws is a fault of shape, which repeats must not excuse.
+PILE_SHARE = 0.1
 
 
 @dataclass(frozen=True)
@@ -111,6 +113,7 @@ def distinct_draws(values: Values, table: pd.DataFrame) -> float:
     runs = series[np.diff(series, prepend=np.nan) != 0]
     # Whole numbers are where draws pile up at an edge.
     counts = np.unique(runs[runs % 1 != 0], return_counts=True)[1]
+    counts = counts[counts < PILE_SHARE * len(runs)]
     by_rounding = len(runs) * finest["blur"]
     return (
         chains * length / max(float(counts @ counts) / max(int(counts.sum()), 1) - by_rounding, 1)
