@@ -19,6 +19,7 @@ from conjugauge.models.classifiers.classifier import (
     empty_parts,
 )
 from conjugauge.models.classifiers.columns import ColumnSet
+from conjugauge.models.classifiers.saved_calibration import calibration_entry, with_calibration
 from conjugauge.models.classifiers.schema import Schema
 from conjugauge.models.classifiers.text_columns import ANY_TEXT, WordCounts
 from conjugauge.models.core.arrays import Array
@@ -43,6 +44,7 @@ KEYS = {
     "family": ("prior", "groups", "labels", "statistics"),
     "classifier": (
         "prediction",
+        "calibration",
         "covariance",
         "classes",
         "class_counts",
@@ -125,6 +127,7 @@ def _classifier(posterior: ClassifierPosterior) -> dict[str, Any]:
         "parts": [
             {"levels": part.levels, "statistics": part.statistics} for part in posterior.parts
         ],
+        **calibration_entry(posterior),
     }
 
 
@@ -334,7 +337,7 @@ def _read_classifier(content: Mapping[str, Any]) -> ClassifierPosterior:
         statistics = _statistics(own["statistics"], family, len(classes), width)
         parts.append(replace(part, levels=levels, statistics=statistics))
     class_prior = content["class_prior"]
-    return ClassifierPosterior(
+    posterior = ClassifierPosterior(
         schema,
         content["covariance"],
         classes,
@@ -344,3 +347,5 @@ def _read_classifier(content: Mapping[str, Any]) -> ClassifierPosterior:
         _family(class_prior) if isinstance(class_prior, dict) else class_prior,
         {key: _family(prior) for key, prior in content["priors"]},
     )
+    prediction = content.get("prediction", "bayes")
+    return with_calibration(posterior, content.get("calibration"), prediction)

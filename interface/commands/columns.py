@@ -197,3 +197,9 @@ class Fit:
     source: dict[str, Any]
     comparison: pd.DataFrame | None = None
     contrasts: list[dict[str, Any]] = field(default_factory=list)
+    prediction: str | None = None
+    """How a classifier predicts."""
+    calibration: dict[str, Any] | None = None
+    """Its weights and offsets, for result.json."""
+    remarks: list[str] = field(default_factory=list)
+    """Lines for the terminal, below the priors."""

@@ -60,7 +60,8 @@ def fit_classifier(options: argparse.Namespace, settings: Mapping[str, Any]) -> 
         name: f"bernoulli, 1 = {pair[1]}" for name, pair in posterior.schema.pairs.items()
     }
     sampled = {"data": data, "weights": weights}
-    return columns, Fit(posterior, model, column_types, posterior.left_out, sampled, {}, comparison)
+    fit = Fit(posterior, model, column_types, posterior.left_out, sampled, {}, comparison)
+    return columns, replace(fit, prediction=options.prediction or "bayes")
 
 
 def _fit(columns: Columns, covariance: str | None, kinds: Mapping[str, str]) -> ClassifierPosterior:

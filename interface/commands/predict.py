@@ -12,23 +12,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from scipy.special import stdtrit
 
 from conjugauge.commands.csv_output import as_csv, spreadsheet_text
+from conjugauge.commands.predict_regression import predictor_names, regressed
+from conjugauge.commands.prediction_rows import Rows, named_chunks
 from conjugauge.commands.terminal import assignments, say
 from conjugauge.model_file import Saved, read
 from conjugauge.models.classifiers.categorical_columns import Categoricals
 from conjugauge.models.classifiers.classifier import ClassifierPosterior
 from conjugauge.models.classifiers.decisions import decide
-from conjugauge.models.core.arrays import own_group
 from conjugauge.models.core.errors import InputError
-from conjugauge.models.core.labels import places
 from conjugauge.readers.loss import read_loss
 from conjugauge.readers.tables import TableFile, open_table
 
 SPOOL_BYTES = 1 << 24
-
-type Rows = dict[str, Any]
 
 
 def execute(options: argparse.Namespace) -> int:
@@ -43,14 +40,18 @@ def execute(options: argparse.Namespace) -> int:
     notes: list[str] = []
     if isinstance(saved.posterior, ClassifierPosterior):
         chunks = _classified(saved, table, options, notes)
-    elif "beta" in saved.posterior.variables:
+    elif getattr(saved.posterior.family, "has_response", False):
         if options.loss or options.class_prior or options.reject_cost is not None:
             raise InputError("--loss, --reject-cost and --class-prior go with a classifier")
-        chunks = _regressed(saved, table, notes)
+        if options.explain:
+            raise InputError("--explain goes with a classifier")
+        chunks = regressed(saved, table, notes)
     else:
         raise InputError(
             f"predict needs a classifier or a regression; this is a {saved.posterior.title}"
         )
+    if options.keep:
+        chunks = _with_kept(chunks, table, options.keep)
     # Nothing is printed until every row has been read, so a late fault leaves no half answer.
     try:
         with tempfile.SpooledTemporaryFile(SPOOL_BYTES) as spool:
@@ -70,14 +71,28 @@ def _column_names(saved: Saved) -> list[str]:
     if isinstance(saved.posterior, ClassifierPosterior):
         names = saved.posterior.schema.names
         return [] if isinstance(names, range) else [str(name) for name in names[:100]]
-    return [*saved.source.get("numbers", ()), *saved.source.get("levels", ())][:100]
+    return predictor_names(saved)[:100]
 
 
-def _frames(table: TableFile, names: Sequence[Any], **options: Any) -> Iterator[pd.DataFrame]:
-    """Chunks under the model's own column names."""
-    own = {table.find(str(name)): name for name in names}
-    for frame in table.chunks(own, keep_empty=True, **options):
-        yield frame.rename(columns=own)
+def _with_kept(chunks: Iterator[Rows], table: TableFile, wanted: Sequence[str]) -> Iterator[Rows]:
+    """A pass of their own reads these columns as text, since the model may use them as numbers."""
+    names = list(dict.fromkeys(map(table.find, wanted)))
+    frames = table.chunks(names, labels=names, strings=names, keep_empty=True, progress=False)
+    waiting = next(frames)
+    for rows in chunks:
+        if taken := [name for name in names if name in rows]:
+            raise InputError(f"--keep {taken[0]} would repeat a column of the output; rename it")
+        length = len(rows["prediction"])
+        while len(waiting) < length:
+            waiting = pd.concat([waiting, next(frames)])
+        own, waiting = waiting.iloc[:length], waiting.iloc[length:]
+        yield {spreadsheet_text(name): _safe_cells(own[name]) for name in names} | rows
+
+
+def _safe_cells(column: pd.Series) -> pa.Array:
+    codes, texts = pd.factorize(column)
+    safe = pa.array(map(spreadsheet_text, texts.tolist()), pa.string())
+    return safe.take(pa.array(codes, mask=codes < 0))
 
 
 def _classified(
@@ -105,7 +120,7 @@ def _classified(
     chunks = (
         table.chunks(numbers=[table.columns[int(name)] for name in numbers], keep_empty=True)
         if positional
-        else _frames(table, list(column_types), numbers=numbers, strings=texts, known=known)
+        else named_chunks(table, list(column_types), numbers=numbers, strings=texts, known=known)
     )
     unseen: Counter[Any] = Counter()
     for frame in chunks:
@@ -121,34 +136,3 @@ def _classified(
         f"{name!r} has {count:,} unseen level{'s' * (count > 1)}, counted as missing."
         for name, count in unseen.items()
     ]
-
-
-def _regressed(saved: Saved, table: TableFile, notes: list[str]) -> Iterator[Rows]:
-    """The predictive mean and its central 95% interval."""
-    from conjugauge.commands.design import Design
-    from conjugauge.commands.fit_family import group_labels, group_levels
-
-    posterior, by = saved.posterior, list(saved.source.get("by", ()))
-    design = Design.from_saved(saved.source) if "numbers" in saved.source else None
-    if posterior.groups and not by:
-        raise InputError("this regression has groups, but its file does not name their column")
-    numbers, levels = (
-        (design.numbers, design.levels) if design else (list(map(str, posterior.labels)), {})
-    )
-    distribution, blank = posterior.law.predictive(), 0
-    known = levels | group_levels(posterior.groups or (), by)
-    for frame in _frames(table, [*numbers, *levels, *by], numbers=numbers, labels=by, known=known):
-        x = (design.matrix(frame) if design else frame[numbers]).to_numpy(float)
-        index = places(group_labels(frame, by), posterior.groups) if by else np.zeros(len(x), int)
-        mean = np.where(index < 0, np.nan, own_group(distribution.fitted(x), index))
-        variance = np.ravel(distribution.variance)[index] * (
-            1 + own_group(distribution.leverage(x), index)
-        )
-        half = np.ravel(stdtrit(distribution.dof, 0.975))[index] * np.sqrt(variance)
-        blank += int(np.isnan(mean).sum())
-        yield {"prediction": mean, "lower": mean - half, "upper": mean + half}
-    if blank:
-        notes.append(
-            f"No prediction for {blank:,} of the rows, which have a missing value or an unseen "
-            f"level."
-        )

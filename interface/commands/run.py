@@ -24,7 +24,8 @@ from conjugauge.commands.summary import (
 )
 from conjugauge.commands.terminal import as_json, flag_lines, say, table_note
 from conjugauge.model_file import Saved, dumps
-from conjugauge.models.core.errors import listed
+from conjugauge.models.classifiers.doubts import doubtful_columns
+from conjugauge.models.core.errors import InputError, listed
 from conjugauge.models.core.validation import checked_seed, require_counts
 
 OUTPUTS = ("report.html", "trace.nc", "model.json", "result.json", SUMMARY_FILE)
@@ -38,9 +39,13 @@ def execute(options: argparse.Namespace) -> int:
     require_replaceable(folder)
     checked_seed(options.seed)
     require_counts(draws=options.draws, max_draws=options.max_draws)
+    if options.prediction and options.model in FAMILY_MODELS:
+        raise InputError(f"--prediction goes with a classifier, not with --model {options.model}")
     fit_model = fit_family if options.model in FAMILY_MODELS else fit_classifier
     columns, fit = fit_model(options, read_priors(options.prior))
     posterior, notes = fit.posterior, columns.table.notes + columns.notes
+    used = [name for name in columns.features if name not in fit.left_out]
+    notes += doubtful_columns(columns.sample, used, settled=columns.kinds)
     priors = {", ".join(factor.variables): repr(factor.prior) for factor in posterior.factors}
     if not options.exact_only:
         posterior.require_sampling_room(4, min(options.draws, options.max_draws))
@@ -70,6 +75,8 @@ def execute(options: argparse.Namespace) -> int:
     content = {"verdict": None} if result is None else result.to_dict()
     content |= {
         "model": fit.model,
+        "prediction": fit.prediction,
+        "calibration": fit.calibration,
         "rows": columns.rows,
         "source": source,
         "columns": fit.column_types,
@@ -86,7 +93,7 @@ def execute(options: argparse.Namespace) -> int:
     whole = f"{SUMMARY_FILE}, beside this report, has the summary of every parameter."
     with publishing(folder) as staging:
         (staging / "model.json").write_text(
-            dumps(Saved(posterior, source=source)), encoding="utf-8"
+            dumps(Saved(posterior, fit.prediction or "bayes", source)), encoding="utf-8"
         )
         write_summary(summary, staging)
         if result is not None:
@@ -176,6 +183,7 @@ def _description(
         ]
         yield from _cut(lines, MOST_GROUPS, "  ... and {:,} more groups")
     yield from (f"  prior of {variables}: {prior}" for variables, prior in priors.items())
+    yield from fit.remarks
     for own in fit.contrasts:
         first, second = (f"{own['variable']}[{own[side]}]" for side in ("first", "second"))
         (low, high), chance = own["interval"], own["probability"]

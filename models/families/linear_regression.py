@@ -150,6 +150,7 @@ class LinearRegression(Prior):
     vector_fields = {"mean": 1, "precision": 2, "root": 2}
     axis_name = "feature"
     elementwise = False
+    has_response = True
     statistics = staticmethod(CrossMoments.of)
 
     def __post_init__(self) -> None:
