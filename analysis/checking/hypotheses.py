@@ -6,7 +6,7 @@ Each gives a deviate that is about standard normal if the draws are right.
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -45,6 +45,8 @@ class Tests:
     pooled: bool = False
     count: int = 0
     """How many tests these stand for, if they are only the most suspect of them."""
+    shared: bool = False
+    """Each tests for an error that many parameters have in common."""
 
     @property
     def size(self) -> int:
@@ -212,7 +214,7 @@ def pooled_tests(quantities: Sequence[Quantities], draws: float) -> Iterator[Tes
         map(np.array, zip(*sums.values(), strict=True)),
     )
     location = total.mean((1, 2)) / count
-    yield mean_tests(
+    shifted = mean_tests(
         "location",
         names,
         location * np.sqrt(count),
@@ -222,6 +224,7 @@ def pooled_tests(quantities: Sequence[Quantities], draws: float) -> Iterator[Tes
         ),
         pooled=True,
     )
+    yield replace(shifted, shared=True)
     ratio, effective = squares.mean((1, 2)) / count, trusted(ess(squares), draws)
     deviate = chi_square_deviate(ratio, count * effective)
     yield Tests(
@@ -234,6 +237,7 @@ def pooled_tests(quantities: Sequence[Quantities], draws: float) -> Iterator[Tes
             f"average over {count[i]:,} standard scores"
         ),
         pooled=True,
+        shared=True,
     )
 
     # The variances of independent scores add up. A slight noise that all share would break that.

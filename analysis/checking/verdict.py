@@ -149,8 +149,8 @@ def _findings(
     rejected = sorted(
         (
             batch.kind != "copied chains",
-            -abs(batch.deviate[i])
-            * (1 if batch.names[i] in marginals else 0.5 if "whole" in batch.names[i] else 1e-9),
+            batch.names[i] not in marginals and not batch.shared,
+            -abs(batch.deviate[i]) / (1 + batch.shared),
             number,
             i,
         )

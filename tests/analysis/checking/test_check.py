@@ -95,8 +95,7 @@ def test_chains_that_are_copies():
 
 def test_a_small_error_that_all_parameters_share():
     mean = MANY["theta"].mean()
-    result = cg.check({"theta": mean + 0.975 * (arrays(MANY)["theta"] - mean)}, MANY)
-    assert "as a whole is" in result.reason
+    assert "as a whole is" in fault({"theta": mean + 0.975 * (arrays(MANY)["theta"] - mean)}, MANY)
 
 
 def test_a_wrong_shape_with_the_right_moments():

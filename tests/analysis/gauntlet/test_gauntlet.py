@@ -227,3 +227,34 @@ def test_the_terminal_and_the_page_show_every_row():
     assert "<script>" in text and "<script>" not in page
     doubtful = replace(board.rows[1], verdict="inconclusive")
     assert replace(board, rows=[board.rows[0], doubtful]).verdict == "inconclusive"
+
+
+def test_a_users_model_is_a_target():
+    import pymc as pm
+
+    with pm.Model() as model:
+        pm.Normal("mu", 3, 2)
+
+    def normal(mean):
+        return lambda model, chains, draws, seed: {
+            "mu": np.random.default_rng(seed).normal(mean, 2, (chains, draws))
+        }
+
+    assert gauntlet(normal(3), {"mine": model}).verdict == "agrees"
+    assert gauntlet(normal(3.5), [model]).verdict == "disagrees"
+
+
+def test_a_sampler_that_keeps_to_one_of_two_modes_disagrees():
+    def one_mode(model, chains, draws, seed):
+        return {"x": np.random.default_rng(seed).normal(4, 0.5, (chains, draws))}
+
+    assert gauntlet(one_mode, ["two-modes"]).verdict == "disagrees"
+
+
+def test_a_sampler_that_never_ends_is_stopped():
+    def endless(model, chains, draws, seed):
+        while True:
+            pass
+
+    [row] = gauntlet(endless, ["normal"], time_limit=0.2).table.itertuples()
+    assert row.verdict == "inconclusive" and "time limit" in row.reason

@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 import tracemalloc
+from functools import cache
 from xml.etree import ElementTree
 
 import matplotlib.pyplot as plt
@@ -204,20 +205,59 @@ def test_a_users_marginals_show_the_wrong_quantity_first(report):
     assert "Not checked" in page.text("fit")
 
 
-def test_a_users_model_with_a_conditional_answer(report):
+@cache
+def schools(centred):
     import pymc as pm
 
     with pm.Model() as model:
-        mu = pm.Normal("mu", 0, pm.HalfNormal("tau"), shape=3)
-        pm.Normal("y", mu, 1, observed=[1.0, 2.0, 3.0])
-    rng = np.random.default_rng(0)
-    tau = rng.uniform(0.5, 2, (2, 200, 1))
-    variance = 1 / (1 + tau**-2)
-    draws = {"tau": tau[..., 0], "mu": rng.normal(variance * [1, 2, 3], variance**0.5)}
-    page = report(cg.check(draws, model))
-    assert "Scope conditional" in page.text("verdict") and "tau" in page.text("verdict")
-    assert "(normal score)" in page.text("reference-against-sampled")
-    assert len(page.images("convergence")) == 6
+        mu, tau = pm.Normal("mu", 0, 5), pm.HalfCauchy("tau", 5)
+        if centred:
+            theta = pm.Normal("theta", mu, tau, shape=8)
+        else:
+            theta = mu + tau * pm.Normal("z", shape=8)
+        errors, effects = [15, 10, 16, 11, 9, 11, 10, 18], [28, 8, -3, 7, -1, 1, 18, 12]
+        pm.Normal("effect", theta, errors, observed=effects)
+    return checked(cg.reference(model, progress=False), 1000)
+
+
+def test_a_users_model_gets_every_section(report):
+    page = report(schools(centred=True))
+    assert "tau ~ HalfCauchy" in page.text("data-and-model")
+    assert page.table("estimates")[2][0] == "tau" and page.images("reference-against-sampled")
+    assert page.images("prior-predictive") and page.images("posterior-predictive")
+    # Vehtari, Gelman and Gabry's figure for these data.
+    elpd = float(re.search(r"[-\u2212](\d+\.\d)", page.text("leave-one-out"))[1])
+    assert elpd == pytest.approx(30.7, abs=0.4)
+    assert len(page.source) < 5e6
+
+
+def test_centring_does_not_change_the_flags(report):
+    pages = [report(schools(centred), plots=False) for centred in (True, False)]
+    assert pages[0].concerns == pages[1].concerns == {"prior-sensitivity"}
+    assert all("(mu and tau)" in page.text("prior-sensitivity") for page in pages)
+
+
+def test_data_beside_a_users_model_are_refused(report):
+    with pytest.raises(cg.InputError, match="data="):
+        report(schools(centred=True), data=[1, 2])
+
+
+def test_a_section_that_cannot_be_made_says_why(report):
+    import pymc as pm
+
+    with pm.Model() as model:
+        pm.Normal("y", pm.Flat("mu"), 1, observed=[1.0, 2.0, 3.0])
+    page = report(checked(cg.reference(model)), plots=False)
+    assert "the prior cannot be drawn from" in page.source
+    assert "the top-level priors are flat" in page.source
+
+
+def test_a_result_plots_its_draws_beside_the_reference():
+    figure = schools(centred=True).plot(["mu", "tau"]).viz["figure"].item()
+    assert [ax.get_title() for ax in figure.axes] == ["mu", "tau"]
+    sampled, exact = (line.get_xydata() for line in figure.axes[0].lines[:2])
+    assert np.interp(4, *sampled.T) == pytest.approx(np.interp(4, *exact.T), rel=0.15)
+    plt.close(figure)
 
 
 def test_thousands_of_parameters_stay_small(report):
