@@ -1,4 +1,4 @@
-"""Judge draws against an exact answer."""
+"""Judge draws against a reference."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -42,7 +42,7 @@ def check(
         The elements of a dict of distributions are independent, which adds pooled and dependence
         tests.
     names
-        {name in the exact answer: name in the draws}, where they differ.
+        {name in the reference: name in the draws}, where they differ.
     model
         The PyMC model that was sampled, so that a fault can be laid to it or to the sampler.
     budget

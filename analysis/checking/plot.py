@@ -44,8 +44,10 @@ def plot_against_reference(
             quantiles = marginal.ppf(levels).astype(sides["draws"][label].dtype)
             sides["reference"][label] = quantiles.reshape(result.chains, result.draws)
     traces = {side: az.from_dict({"posterior": own}) for side, own in sides.items() if own}
-    plain = dict.fromkeys(("point_estimate_text",), False)
-    collection = az.plot_dist(traces, **{"visuals": plain, "backend": "matplotlib", **options})
+    defaults = {"visuals": {"point_estimate_text": False}, "backend": "matplotlib", "col_wrap": 3}
+    if options.get("backend", "matplotlib") == "matplotlib":
+        defaults["figure_kwargs"] = {"layout": "constrained"}
+    collection = az.plot_dist(traces, **{**defaults, **options})
     collection.add_legend("model", title="")
     return collection
 

@@ -27,7 +27,7 @@ def variable(dataset: xr.Dataset, name: str, names: Mapping[str, str]) -> xr.Dat
     if own not in dataset.data_vars:
         wanted = repr(name) if own == name else f"{name!r}, mapped to {own!r}"
         raise InputError(
-            f"the exact answer has {wanted}, but the draws have only {listed(dataset, most=20)}; "
+            f"the reference has {wanted}, but the draws have only {listed(dataset, most=20)}; "
             f"map another name with names={{{name!r}: ...}}"
         )
     values = dataset[own]
@@ -61,7 +61,7 @@ def _align(name: str, values: xr.DataArray, axes: Axes) -> Array:
         wanted = "; ".join(f"{axis.name}: {listed(axis.labels, 5)}" for axis in axes)
         given = "; ".join(f"{d}: {listed(labels[d] or ['no labels'], 5)}" for d in dims)
         return InputError(
-            f"{name!r} {problem}: the exact answer has shape {shape_of(axes)} "
+            f"{name!r} {problem}: the reference has shape {shape_of(axes)} "
             f"({wanted or 'a scalar'}), each draw has shape {values.shape[2:]} "
             f"({given or 'a scalar'})"
         )

@@ -128,7 +128,7 @@ def _array(
             raise InputError(
                 f"the columns of {name!r} do not fill an array: {listed(cells.values())}"
             )
-        # Some commas may be part of a label, which only the exact answer can tell.
+        # Some commas may be part of a label, which only the reference can tell.
         cells = {(", ".join(labels),): title for labels, title in cells.items()}
         axes = [[label for (label,) in cells]]
     # Stan's theta.1 is a position. A number in brackets may be a position or a label.

@@ -1,4 +1,4 @@
-"""Draws in any form become a trace, and a trace becomes arrays in the exact answer's order."""
+"""Draws in any form become a trace, and a trace becomes arrays in the reference's order."""
 
 import math
 import os

@@ -71,6 +71,7 @@ class BambiGraphs(ModelGraphs):
             if name in (*self._centred, *self._effects.values())
         }
         trace = trace.copy()
+        dataset = dataset.drop_vars([names.get(name, name) for name in self._effects])
         trace["posterior"] = dataset.assign(changed).assign_attrs(modeling_interface="bambi")
         return trace
 

@@ -116,4 +116,4 @@ def without_dims(graph: Any) -> Any:
 
 
 class NotRecognised(Exception):
-    """A variable has no exact answer. The message says why, for the user."""
+    """A variable has no closed form. The message says why, for the user."""

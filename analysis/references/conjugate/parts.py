@@ -1,4 +1,4 @@
-"""Recognised distributions as pivots: the form in which the check takes any exact answer."""
+"""Recognised distributions as pivots: the form in which the check takes any reference."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace

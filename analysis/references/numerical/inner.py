@@ -14,7 +14,7 @@ class Inner:
     The weights come from the model's own density, so a poor proposal costs only efficiency.
     """
 
-    description = "all variables outer"
+    description = "no variable integrated out"
 
     def __init__(self, density: LogDensity, places: Sequence[int] | Array = ()) -> None:
         self.density, self.places = density, np.array(places, dtype=np.intp)

@@ -129,6 +129,9 @@ class ModelContext:
         """A model may hold any code at all, and a section that it breaks must not break
         the page.
         """
+        # PyMC cannot copy a model that has initial values, which play no part here.
+        initial = self.model.rvs_to_initial_values
+        self.model.rvs_to_initial_values = dict.fromkeys(initial)
         try:
             with quiet(), warnings.catch_warnings():
                 warnings.simplefilter("ignore")
@@ -140,3 +143,5 @@ class ModelContext:
             raise LeftOut(
                 f"PyMC or ArviZ could not {task} ({type(error).__name__}: {cause})"
             ) from error
+        finally:
+            self.model.rvs_to_initial_values = initial

@@ -86,6 +86,7 @@ def leave_one_out(context: ModelContext) -> Section:
             raise LeftOut("each observation is a vector")
         observed = xr.Dataset({"y": ("row", context.observed[name].ravel()[rows])}, {"row": rows})
         groups |= {
+            "posterior": context.fit_draws["posterior"].to_dataset(),
             "observed_data": observed,
             "posterior_predictive": by_row(context.predictive[name].to_numpy()),
         }

@@ -210,7 +210,7 @@ def schools(centred):
     import pymc as pm
 
     with pm.Model() as model:
-        mu, tau = pm.Normal("mu", 0, 5), pm.HalfCauchy("tau", 5)
+        mu, tau = pm.Normal("mu", 0, 5), pm.HalfCauchy("tau", 5, initval=2)
         if centred:
             theta = pm.Normal("theta", mu, tau, shape=8)
         else:
@@ -228,7 +228,8 @@ def test_a_users_model_gets_every_section(report):
     # Vehtari, Gelman and Gabry's figure for these data.
     elpd = float(re.search(r"[-\u2212](\d+\.\d)", page.text("leave-one-out"))[1])
     assert elpd == pytest.approx(30.7, abs=0.4)
-    assert len(page.source) < 5e6
+    assert "LOO-PIT values look uniform" in page.text("leave-one-out")
+    assert "could not" not in page.source and len(page.source) < 5e6
 
 
 def test_centring_does_not_change_the_flags(report):
