@@ -12,9 +12,12 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import column_or_1d
 
 from conjugauge import partitions
+from conjugauge.models.classifiers.calibrating import calibrated
 from conjugauge.models.classifiers.classifier import PREDICTIONS, ClassifierPosterior
+from conjugauge.models.classifiers.explanation import explain
 from conjugauge.models.classifiers.features import Features
 from conjugauge.models.classifiers.labelled import Labelled
+from conjugauge.models.classifiers.row_sample import RowSample
 from conjugauge.models.core.arrays import Array
 from conjugauge.models.core.errors import InputError, require_choice
 from conjugauge.models.core.labels import factorise, ordered, places, plain, respelled
@@ -24,6 +27,7 @@ from conjugauge.models.core.validation import frequencies, unmasked
 class _GenerativeClassifier(ClassifierMixin, BaseEstimator):
     prediction: str
     class_prior: Any
+    _sample: RowSample | None = None
 
     def _structure(self) -> dict[str, Any]:
         """The parameters that decide which statistics are kept."""
@@ -34,22 +38,34 @@ class _GenerativeClassifier(ClassifierMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """`sample_weight` are frequencies. Rows with no label are left out and counted."""
-        if partitions.is_dask(X):
+        rows = None if partitions.is_dask(X) else Labelled.of(X, self._labels(y), sample_weight)
+        if rows is None:
             fitted = partitions.fit(X, y, sample_weight, **self._structure())
         else:
-            fitted = ClassifierPosterior.of(
-                Labelled.of(X, self._labels(y), sample_weight), **self._structure()
-            )
-        self._with_priors(fitted).require_usable()
-        return self._keep(fitted)
+            fitted = ClassifierPosterior.of(rows, **self._structure())
+        posterior = self._with_priors(fitted)
+        posterior.require_usable()
+        if self.prediction != "calibrated":
+            return self._keep(fitted)
+        if rows is None:
+            sample = partitions.sample(posterior, X, y, sample_weight)
+            return self._keep(sample.calibrate(posterior))
+        return self._keep(calibrated(posterior, rows))
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
-        """Add rows. Kinds freeze at the first call; new classes, levels and words are taken in."""
+        """Add rows. Kinds freeze at the first call; new classes, levels and words are taken in.
+
+        A calibrated model that starts here holds a bounded sample of all its batches, which sets
+        the weights. One that came from `fit` or a file keeps the weights that it has.
+        """
         known = None if classes is None else ordered(map(plain, classes))
+        y = self._labels(y)
         if not self.__sklearn_is_fitted__():
-            rows = Labelled.of(X, self._labels(y), sample_weight, known)
-            self._keep(ClassifierPosterior.of(rows, **self._structure()))
-            if dropped := self._fitted.schema.left_out:
+            rows = Labelled.of(X, y, sample_weight, known)
+            fitted = ClassifierPosterior.of(rows, **self._structure())
+            sample = RowSample.of(fitted, rows, 0) if self.prediction == "calibrated" else None
+            self._keep(fitted, sample)
+            if dropped := fitted.schema.left_out:
                 advice = "; name a column in kinds= to keep it"
                 warnings.warn(
                     f"judging by the first batch, {dropped} stay out{advice}", stacklevel=2
@@ -59,9 +75,13 @@ class _GenerativeClassifier(ClassifierMixin, BaseEstimator):
             raise InputError(
                 f"classes={known} is not the same as on the last call: {self._fitted.classes}"
             )
-        return self._keep(
-            self._fitted.update(self._table(X), self._labels(y), weights=sample_weight)
-        )
+        table, sample = self._table(X), self._sample
+        fitted = self._fitted.update(table, y, weights=sample_weight)
+        if sample is not None:
+            rows = Labelled.of(table, y, sample_weight)
+            fresh = RowSample.of(fitted, rows, seed=hash(float(fitted.class_counts.sum())))
+            sample = RowSample.joined(fitted, [sample, fresh])
+        return self._keep(fitted, sample)
 
     def _labels(self, y: Any) -> Any:
         if y is None:
@@ -87,9 +107,9 @@ class _GenerativeClassifier(ClassifierMixin, BaseEstimator):
                 )
         return y
 
-    def _keep(self, fitted: ClassifierPosterior) -> Self:
+    def _keep(self, fitted: ClassifierPosterior, sample: RowSample | None = None) -> Self:
         require_choice("prediction", self.prediction, PREDICTIONS)
-        self._fitted, self._current = fitted, [fitted]
+        self._fitted, self._current, self._sample = fitted, [fitted], sample
         mixed = len({isinstance(label, str) for label in fitted.classes}) > 1
         self.classes_ = np.array(fitted.classes, dtype=object if mixed else None)
         self.class_count_, self.n_unlabelled_ = fitted.class_counts, fitted.unlabelled
@@ -110,16 +130,46 @@ class _GenerativeClassifier(ClassifierMixin, BaseEstimator):
             return posterior
         return replace(posterior, class_prior=class_prior, priors=priors)
 
-    @property
-    def posterior_(self) -> ClassifierPosterior:
-        """The fitted statistics under the priors as they are set now."""
+    def _require_fitted(self) -> None:
         if not self.__sklearn_is_fitted__():
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet; call fit first")
         if self._structure()["covariance"] != self._fitted.covariance:
             raise NotFittedError("covariance has changed since the fit; call fit again")
+
+    @property
+    def posterior_(self) -> ClassifierPosterior:
+        """The fitted statistics under the priors as they are set now."""
+        self._require_fitted()
+        before = self._current[0]
+        posterior = self._with_priors(before)
+        stale = self.prediction != "calibrated" or posterior.priors != before.priors
+        if stale and posterior.calibration is not None:
+            posterior = posterior.with_calibration(None)
+        if self.prediction == "calibrated" and posterior.calibration is None:
+            posterior = self._calibrated(posterior)
         # A list, so that reading this property leaves the estimator's attributes as they are.
-        self._current[0] = self._with_priors(self._current[0])
-        return self._current[0]
+        self._current[0] = posterior
+        return posterior
+
+    def _calibrated(self, posterior: ClassifierPosterior) -> ClassifierPosterior:
+        if self._sample is not None:
+            return self._sample.calibrate(posterior)
+        if self._fitted.calibration is None or self._fitted.priors != posterior.priors:
+            changed = "prediction" if self._fitted.calibration is None else "a prior"
+            raise NotFittedError(
+                f'{changed} has changed since the fit, and the weights of "calibrated" need the '
+                "rows; call fit again"
+            )
+        return posterior.with_calibration(self._fitted.calibration)
+
+    @property
+    def weights_(self) -> dict[Any, float]:
+        """The weight of each column's evidence, which is 1 unless the model is calibrated."""
+        posterior = self.posterior_
+        names, calibration = posterior.schema.names, posterior.calibration
+        weights = np.ones(len(names)) if calibration is None else calibration.weights
+        pairs = zip(names, weights.tolist(), strict=True)
+        return {name: weight for name, weight in pairs if name not in posterior.left_out}
 
     @property
     def kinds_(self) -> dict[Any, str]:
@@ -135,7 +185,8 @@ class _GenerativeClassifier(ClassifierMixin, BaseEstimator):
         return self.posterior_.left_out
 
     def _table(self, X: Any) -> Features:
-        return Features.of(X).aligned(self.posterior_.schema.names, type(self).__name__)
+        self._require_fitted()
+        return Features.of(X).aligned(self._fitted.schema.names, type(self).__name__)
 
     def predict_joint_log_proba(self, X: Any) -> Array:
         return self.posterior_.log_joint(self._table(X), self.prediction)
@@ -156,6 +207,17 @@ class _GenerativeClassifier(ClassifierMixin, BaseEstimator):
             return partitions.predict(self, "predict", X)
         best = self.predict_log_proba(X).argmax(1)
         return self.classes_[best]
+
+    def explain(self, X: Any) -> Any:
+        """Each column's part of the log odds of the likeliest class against the next.
+
+        The DataFrame has a row for each of X, which sums to those log odds. Its last column,
+        `offset`, holds the class shares and a calibration's offsets.
+        """
+        if partitions.is_dask(X):
+            return partitions.predict(self, "explain", X)
+        table = self._table(X)
+        return explain(self.posterior_, table, self.prediction).frame(table.row_names)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy on the rows that have a label, however their type spells the classes."""
@@ -197,6 +259,7 @@ class NaiveBayes(_GenerativeClassifier):
         "bernoulli" is the presence of each word and "multinomial" is word counts.
     prediction
         "bayes" integrates over the posterior; "map" and "mle" predict from one estimate.
+        "calibrated" weighs the columns of "bayes", so that correlated ones do not count twice.
     class_prior
         A `DirichletCategorical`, or fixed probabilities by label.
     priors

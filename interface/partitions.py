@@ -8,6 +8,7 @@ import pandas as pd
 
 from conjugauge.models.classifiers.classifier import ClassifierPosterior, fit_in_pieces
 from conjugauge.models.classifiers.labelled import Labelled
+from conjugauge.models.classifiers.row_sample import RowSample
 from conjugauge.models.classifiers.schema import Schema
 from conjugauge.models.core.errors import InputError
 
@@ -44,6 +45,19 @@ def fit(x: Any, y: Any, weights: Any, *, kinds: Any, covariance: str | None) -> 
         return level[0].compute()
 
     return fit_in_pieces(fit_all, kinds)
+
+
+def sample(posterior: ClassifierPosterior, x: Any, y: Any, weights: Any) -> RowSample:
+    """A second pass, since a row's chance depends on the size of its class."""
+    import dask
+
+    shared, pieces = dask.delayed(posterior, traverse=False), _pieces(x, y, weights)
+    each = (dask.delayed(_sample_piece)(shared, piece, seed) for seed, piece in enumerate(pieces))
+    return RowSample.joined(posterior, dask.compute(*each))
+
+
+def _sample_piece(posterior: ClassifierPosterior, piece: Piece, seed: int) -> RowSample:
+    return RowSample.of(posterior, Labelled.of(*piece), seed)
 
 
 def _pieces(x: Any, y: Any, weights: Any) -> list[Any]:
@@ -103,10 +117,12 @@ def _merge(*posteriors: ClassifierPosterior) -> ClassifierPosterior:
 
 
 def predict(estimator: Any, method: str, x: Any) -> Any:
-    """A lazy Dask result with the index of `x`: labels, or a column for each class."""
+    """A lazy Dask result with the index of `x`: labels, or a table."""
 
     def own(piece: pd.DataFrame) -> Any:
         values = getattr(estimator, method)(piece)
+        if isinstance(values, pd.DataFrame):
+            return values
         if values.ndim == 1:
             return pd.Series(values, piece.index, name="prediction")
         return pd.DataFrame(values, piece.index, estimator.classes_)

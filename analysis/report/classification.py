@@ -23,12 +23,16 @@ from conjugauge.analysis.report.decision_plots import (
     numeric_features,
     plot_decision_regions,
     plot_rejection,
+    prediction_over,
     proba_given,
 )
+from conjugauge.models.classifiers.calibrating import FOLDS, ranked_weights
+from conjugauge.models.classifiers.classifier import ClassifierPosterior
 from conjugauge.models.core.arrays import Array, dense
 from conjugauge.models.core.labels import places
 
 MOST_CLASSES_IN_TABLE = 10
+MOST_WEIGHTS_IN_TABLE = 20
 MOST_PLOTTED_ROWS = 5_000
 # Past these, the grid behind the decision regions takes seconds.
 MOST_PLOTTED_CLASSES, MOST_PLOTTED_COLUMNS = 50, 5_000
@@ -63,7 +67,21 @@ def held_out_predictions(context: Context) -> Section | None:
         "." if context.posterior.explicit else ", so a default prior keeps its scale from all rows."
     )
     table = _confusion(context, truth, proba.argmax(1), weights)
-    return Section("Held-out predictions", lead, [text, table], concern=worse)
+    section = Section("Held-out predictions", lead, [text, table], concern=worse)
+    if context.classifier.calibration is not None:
+        section.blocks[0] = (
+            f"{text} The predictions are calibrated. For these figures the weights were fitted "
+            f"again in {FOLDS} folds, so that no row is scored by weights that it helped to set."
+        )
+        section.blocks.append(_weights(context.classifier))
+    return section
+
+
+def _weights(posterior: ClassifierPosterior) -> Table:
+    weights, caption = ranked_weights(posterior), "The weight of each column; the textbook's is 1"
+    rows = [[short(name), f"{weight:.2f}"] for name, weight in weights[:MOST_WEIGHTS_IN_TABLE]]
+    caption += f". The largest {len(rows)} of {len(weights):,}" * (len(rows) < len(weights))
+    return Table(caption, ["Column", "Weight"], rows)
 
 
 def _confusion(context: Context, truth: Array, choice: Array, weights: Array) -> Table:
@@ -159,7 +177,9 @@ def decision_regions(context: Context) -> Section | None:
     points = dense(table.numbers(positions))
     if np.isnan(points).all(0).any():
         raise LeftOut("the rows have no values in the most telling columns")
-    choice = proba_given(posterior, positions, points, "bayes").argmax(1)
+    choice = proba_given(
+        posterior, positions, points, prediction_over(posterior, len(features))
+    ).argmax(1)
     share = np.average(choice == truth, weights=groups.weights[chosen])
 
     shown = joined([name if isinstance(name, str) else f"column {name}" for name in features])
@@ -170,4 +190,7 @@ def decision_regions(context: Context) -> Section | None:
     caption = "The shading is the most probable class."
     if len(names) - len(posterior.left_out) > len(features):
         caption += " These columns separate the classes most, and the others are integrated out."
+        caption += " The calibration, which is for whole rows, is not applied." * (
+            posterior.calibration is not None
+        )
     return Section("Decision regions", lead, [Figure(caption, [panels.panel(shown, ax)])])

@@ -36,7 +36,8 @@ def plot_decision_regions(
 
     The other columns are integrated out, as missing values are. `X` sets the range and gives the
     points, which `y` colours. `features` defaults to the two that separate the classes most. `loss`
-    and `reject_cost` are those of `decide`.
+    and `reject_cost` are those of `decide`. A calibrated model with other columns is drawn
+    without its weights.
     """
     posterior = posterior_of(model)
     if not isinstance(posterior, ClassifierPosterior):
@@ -51,11 +52,17 @@ def plot_decision_regions(
     steps = 400 if len(names) == 1 else 120 if len(posterior.schema.names) <= 100 else 50
     ticks = [_span(name, column, steps) for name, column in zip(names, points.T, strict=True)]
     grid = np.column_stack([axis.ravel() for axis in np.meshgrid(*ticks)])
-    proba = proba_given(posterior, positions, grid, getattr(model, "prediction", "bayes"))
+    proba = proba_given(posterior, positions, grid, prediction_over(model, len(names)))
     decision = decide(proba, loss, reject_cost, posterior.classes)
-    risks = proba @ decision.loss
+    # The columns of `risks` are the classes, rejection, and then any other actions.
+    count = len(posterior.classes)
+    others = [action for action in decision.actions if action not in decision.classes]
+    risks = np.full((len(grid), count + 1 + len(others)), np.inf)
+    columns = places(decision.actions, decision.classes)
+    columns[columns < 0] = count + 1 + np.arange(len(others))
+    risks[:, columns] = proba @ decision.loss
     if decision.reject_cost is not None:
-        risks = np.column_stack([risks, np.full(len(risks), decision.reject_cost)])
+        risks[:, count] = decision.reject_cost
 
     shown = np.random.default_rng(0).permutation(len(points))[:MOST_POINTS]
     with plain_text_figures():
@@ -65,7 +72,7 @@ def plot_decision_regions(
         for name, label in zip(names, (ax.set_xlabel, ax.set_ylabel), strict=False):
             text = plot_label(name if isinstance(name, str) else f"column {name}", 36)
             label(text, parse_math=False, usetex=False)
-        _legend(ax, posterior.classes, bool(decision.rejected.any()))
+        _legend(ax, posterior.classes, bool(decision.rejected.any()), others)
     return ax
 
 
@@ -152,6 +159,15 @@ def _span(name: Any, values: Array, steps: int) -> Array:
     return np.linspace(low - margin, high + margin, steps)
 
 
+def prediction_over(model: Any, shown: int) -> str:
+    """A calibration weighs the columns as a set, and does not hold for a few of them."""
+    posterior = posterior_of(model)
+    if posterior.calibration is None:
+        return str(getattr(model, "prediction", "bayes"))
+    used = len(posterior.schema.names) - len(posterior.left_out)
+    return "calibrated" if shown == used else "bayes"
+
+
 def proba_given(
     posterior: ClassifierPosterior, positions: Array, grid: Array, prediction: str
 ) -> Array:
@@ -215,7 +231,7 @@ def _draw_line(
     ax.set(xlim=x[[0, -1]], ylim=(-0.16, 1.03), ylabel="probability of the class")
 
 
-def _legend(ax: Any, classes: Sequence[Any], rejects: bool) -> None:
+def _legend(ax: Any, classes: Sequence[Any], rejects: bool, actions: Sequence[Any]) -> None:
     from matplotlib.lines import Line2D
     from matplotlib.patches import Patch
 
@@ -229,5 +245,8 @@ def _legend(ax: Any, classes: Sequence[Any], rejects: bool) -> None:
     if rejects:
         handles.append(Patch(color=REJECT_COLOUR, alpha=0.45, lw=0))
         labels.append("reject")
+    for code, action in enumerate(actions, len(classes) + 1):
+        handles.append(Patch(color=_colour(code, len(classes)), alpha=0.2, lw=0))
+        labels.append(plot_label(action, 20))
     if handles:
         ax.legend(handles, labels, loc="best", fontsize="small", handletextpad=0.3)

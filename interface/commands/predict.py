@@ -5,15 +5,15 @@ import shutil
 import sys
 import tempfile
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 
 from conjugauge.commands.csv_output import as_csv, spreadsheet_text
+from conjugauge.commands.kept_columns import KeepingTable
 from conjugauge.commands.predict_regression import predictor_names, regressed
 from conjugauge.commands.prediction_rows import Rows, named_chunks
 from conjugauge.commands.terminal import assignments, say
@@ -21,22 +21,26 @@ from conjugauge.model_file import Saved, read
 from conjugauge.models.classifiers.categorical_columns import Categoricals
 from conjugauge.models.classifiers.classifier import ClassifierPosterior
 from conjugauge.models.classifiers.decisions import decide
+from conjugauge.models.classifiers.explanation import Explanation, explain, require_parts
 from conjugauge.models.core.errors import InputError
 from conjugauge.readers.loss import read_loss
 from conjugauge.readers.tables import TableFile, open_table
 
 SPOOL_BYTES = 1 << 24
+NAMED_PARTS = 3
 
 
 def execute(options: argparse.Namespace) -> int:
     saved = read(options.model)
-    table = open_table(
+    table: Any = open_table(
         options.file,
         encoding=options.encoding,
         separator=options.separator,
         decimal=options.decimal,
         wanted=_column_names(saved),
     )
+    if options.keep:
+        table = KeepingTable(table, options.keep)
     notes: list[str] = []
     if isinstance(saved.posterior, ClassifierPosterior):
         chunks = _classified(saved, table, options, notes)
@@ -51,7 +55,7 @@ def execute(options: argparse.Namespace) -> int:
             f"predict needs a classifier or a regression; this is a {saved.posterior.title}"
         )
     if options.keep:
-        chunks = _with_kept(chunks, table, options.keep)
+        chunks = table.beside(chunks)
     # Nothing is printed until every row has been read, so a late fault leaves no half answer.
     try:
         with tempfile.SpooledTemporaryFile(SPOOL_BYTES) as spool:
@@ -74,27 +78,6 @@ def _column_names(saved: Saved) -> list[str]:
     return predictor_names(saved)[:100]
 
 
-def _with_kept(chunks: Iterator[Rows], table: TableFile, wanted: Sequence[str]) -> Iterator[Rows]:
-    """A pass of their own reads these columns as text, since the model may use them as numbers."""
-    names = list(dict.fromkeys(map(table.find, wanted)))
-    frames = table.chunks(names, labels=names, strings=names, keep_empty=True, progress=False)
-    waiting = next(frames)
-    for rows in chunks:
-        if taken := [name for name in names if name in rows]:
-            raise InputError(f"--keep {taken[0]} would repeat a column of the output; rename it")
-        length = len(rows["prediction"])
-        while len(waiting) < length:
-            waiting = pd.concat([waiting, next(frames)])
-        own, waiting = waiting.iloc[:length], waiting.iloc[length:]
-        yield {spreadsheet_text(name): _safe_cells(own[name]) for name in names} | rows
-
-
-def _safe_cells(column: pd.Series) -> pa.Array:
-    codes, texts = pd.factorize(column)
-    safe = pa.array(map(spreadsheet_text, texts.tolist()), pa.string())
-    return safe.take(pa.array(codes, mask=codes < 0))
-
-
 def _classified(
     saved: Saved, table: TableFile, options: argparse.Namespace, notes: list[str]
 ) -> Iterator[Rows]:
@@ -102,6 +85,8 @@ def _classified(
     if options.class_prior:
         shares = assignments(options.class_prior, "--class-prior", "CLASS=SHARE for each class")
         posterior = replace(posterior, class_prior=shares)
+    if options.explain:
+        require_parts(posterior)
     loss = None if options.loss is None else read_loss(options.loss, posterior.classes)
     schema, labels = posterior.schema, pa.array(map(spreadsheet_text, posterior.classes))
     column_types = {k: v for k, v in schema.column_types.items() if k not in posterior.left_out}
@@ -112,27 +97,50 @@ def _classified(
     texts = [str(name) for name, how in column_types.items() if how.startswith("word")]
     numbers = [name for name in map(str, column_types) if name not in known and name not in texts]
     positional = isinstance(schema.names, range)
-    if positional and len(table.columns) != len(schema.names):
+    inputs = table.columns
+    if len(inputs) > len(schema.names):
+        inputs = [name for name in inputs if name not in map(table.find, options.keep)]
+    if positional and len(inputs) != len(schema.names):
         raise InputError(
             f"this model was fitted to {len(schema.names)} unnamed columns, but the file has "
             f"{len(table.columns)}"
         )
     chunks = (
-        table.chunks(numbers=[table.columns[int(name)] for name in numbers], keep_empty=True)
+        table.chunks(inputs, numbers=[inputs[int(name)] for name in numbers], keep_empty=True)
         if positional
         else named_chunks(table, list(column_types), numbers=numbers, strings=texts, known=known)
     )
     unseen: Counter[Any] = Counter()
     for frame in chunks:
-        proba = np.exp(posterior.log_proba(frame, saved.prediction))
+        log_proba = posterior.log_proba(frame, saved.prediction)
+        proba = np.exp(log_proba)
         unseen.update(posterior.unseen(frame))
         decision = decide(proba, loss, options.reject_cost, posterior.classes)
-        rows = {"prediction": labels.take(pa.array(decision.choice, mask=decision.rejected))}
+        actions = pa.array(map(spreadsheet_text, decision.actions))
+        rows = {"prediction": actions.take(pa.array(decision.choice, mask=decision.rejected))}
         rows |= {f"p_{label}": proba[:, k] for k, label in enumerate(posterior.classes)}
         if loss is not None or options.reject_cost is not None:
             rows["expected_loss"] = decision.expected_loss
-        yield rows | ({} if options.reject_cost is None else {"rejected": decision.rejected})
+        if options.reject_cost is not None:
+            rows["rejected"] = decision.rejected
+        if options.explain:
+            rows |= _reasons(explain(posterior, frame, saved.prediction, log_proba), labels)
+        yield rows
     notes += [
         f"{name!r} has {count:,} unseen level{'s' * (count > 1)}, counted as missing."
         for name, count in unseen.items()
     ]
+
+
+def _reasons(explanation: Explanation, labels: pa.Array) -> Rows:
+    """The two classes, and the parts of largest size. A column that adds nothing is not named."""
+    rows = {"likeliest": labels.take(explanation.first), "next": labels.take(explanation.second)}
+    names, parts = pa.array(map(spreadsheet_text, explanation.columns)), explanation.parts
+    sizes, every = abs(parts), np.arange(len(parts))
+    for rank in range(1, min(NAMED_PARTS, len(names)) + 1):
+        largest = sizes.argmax(1)
+        silent = sizes[every, largest] <= 0
+        rows[f"column_{rank}"] = names.take(pa.array(largest, mask=silent))
+        rows[f"log_odds_{rank}"] = pa.array(parts[every, largest], mask=silent)
+        sizes[every, largest] = 0
+    return rows

@@ -4,6 +4,7 @@ P(class | row) is proportional to P(class) * P(row | class), each under its own 
 """
 
 from collections.abc import Callable, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
@@ -13,6 +14,7 @@ from scipy import sparse
 from scipy.special import xlogy
 
 from conjugauge.models.classifiers import numeric_columns, text_columns
+from conjugauge.models.classifiers.calibration import Calibration
 from conjugauge.models.classifiers.categorical_columns import Categoricals
 from conjugauge.models.classifiers.columns import ColumnFactor, ColumnSet
 from conjugauge.models.classifiers.features import Features
@@ -38,7 +40,7 @@ from conjugauge.models.families.dirichlet import LevelCounts, indicators
 from conjugauge.models.families.dirichlet_categorical import DirichletCategorical
 from conjugauge.models.numerics import kernels
 
-PREDICTIONS = ("bayes", "map", "mle")
+PREDICTIONS = ("bayes", "map", "mle", "calibrated")
 MAX_STATISTICS = 200_000_000
 COLUMN_TYPES: Mapping[str, type[ColumnSet]] = {
     "bernoulli": numeric_columns.Bernoullis,
@@ -87,6 +89,8 @@ class ClassifierPosterior(ClosedForm):
     unlabelled: int = 0
     class_prior: Any = None
     priors: Mapping[Any, Family] = field(default_factory=dict)
+    calibration: Calibration | None = None
+    """It serves the prediction "calibrated", and is no part of the posterior."""
 
     @classmethod
     def of(
@@ -122,7 +126,7 @@ class ClassifierPosterior(ClosedForm):
         return self.merge(self.of(rows, covariance=self.covariance, schema=self.schema))
 
     def merge(self, other: Self) -> Self:
-        """The posterior of both sets of rows, under this one's priors."""
+        """The posterior of both sets of rows, under this one's priors and calibration."""
         same = self.schema is other.schema or (
             (self.schema.column_types, self.schema.pairs)
             == (other.schema.column_types, other.schema.pairs)
@@ -132,8 +136,12 @@ class ClassifierPosterior(ClosedForm):
         others = respelled(other.classes, self.classes)
         classes = ordered([*self.classes, *others])
         ours, theirs = places(classes, self.classes), places(classes, others)
+        calibration = self.calibration and replace(
+            self.calibration, offsets=np.append(self.calibration.offsets, 0)[ours]
+        )
         return replace(
             self,
+            calibration=calibration,
             classes=classes,
             class_counts=np.append(self.class_counts, 0)[ours]
             + np.append(other.class_counts, 0)[theirs],
@@ -274,7 +282,8 @@ class ClassifierPosterior(ClosedForm):
     def _predictors(self) -> dict[Any, Any]:
         return {}
 
-    def _distribution(self, factor: Factor, prediction: str) -> Any:
+    def distribution(self, factor: Factor, prediction: str) -> Any:
+        prediction = "bayes" if prediction == "calibrated" else prediction
         if (factor, prediction) not in self._predictors:
             posterior = factor.posterior
             if prediction == "bayes":
@@ -287,7 +296,7 @@ class ClassifierPosterior(ClosedForm):
         return self._predictors[factor, prediction]
 
     @cached_property
-    def _without_empty_classes(self) -> Self:
+    def without_empty_classes(self) -> Self:
         kept = np.flatnonzero(self.class_counts)
         return replace(
             self,
@@ -296,6 +305,22 @@ class ClassifierPosterior(ClosedForm):
             parts=[replace(part, statistics=part.statistics.take(kept)) for part in self.parts],
             class_prior=None,
         )
+
+    def with_calibration(self, calibration: Calibration | None) -> Self:
+        """Unlike `replace`, this keeps the factors that have been derived."""
+        other = copy(self)
+        object.__setattr__(other, "calibration", calibration)
+        return other
+
+    def required_calibration(self) -> Calibration:
+        if self.calibration is None:
+            raise InputError('the weights of prediction="calibrated" need rows; call fit again')
+        return self.calibration
+
+    def log_shares(self, prediction: str = "bayes") -> Array:
+        if self.class_factor is None:
+            return xlogy(1, self.fixed_shares)
+        return xlogy(1, self.distribution(self.class_factor, prediction).shares).ravel()
 
     def sum_terms(
         self, table: Features, start: Array, log_prob: Callable[[int, Rows], Array]
@@ -313,25 +338,36 @@ class ClassifierPosterior(ClosedForm):
 
     def log_joint(self, x: Any, prediction: str = "bayes") -> Array:
         """log P(row, class), as (row, class). Missing values and unseen levels are
-        integrated out.
+        integrated out. Calibrated scores are that only up to a constant in each row.
         """
         require_choice("prediction", prediction, PREDICTIONS)
-        shares = self.fixed_shares
-        if self.class_factor is not None:
-            shares = self._distribution(self.class_factor, prediction).shares
-        table, log_shares = Features.of(x).aligned(self.schema.names), xlogy(1, shares)
+        table, log_shares = Features.of(x).aligned(self.schema.names), self.log_shares(prediction)
+        if prediction == "calibrated":
+            return self._calibrated_scores(table) + log_shares
         if prediction == "bayes" or self.class_counts.all():
             return self._log_joint(table, log_shares, prediction)
         # A class with no rows has no estimate, so it is ruled out.
         joint, kept = np.full((len(table), len(self.classes)), -np.inf), self.class_counts > 0
-        joint[:, kept] = self._without_empty_classes._log_joint(table, log_shares[kept], prediction)
+        joint[:, kept] = self.without_empty_classes._log_joint(table, log_shares[kept], prediction)
         return joint
 
     def _log_joint(self, table: Features, log_shares: Array, prediction: str) -> Array:
-        distributions = [self._distribution(term.factor, prediction) for term in self.terms]
+        distributions = [self.distribution(term.factor, prediction) for term in self.terms]
         return self.sum_terms(
             table, log_shares, lambda number, rows: distributions[number].log_prob(rows)
         )
+
+    def _calibrated_scores(self, table: Features) -> Array:
+        calibration = self.required_calibration()
+        scores, informed = np.zeros((len(table), len(self.classes))), np.zeros(len(table), bool)
+        for term in self.terms:
+            distribution, encoded = self.distribution(term.factor, "bayes"), term.encode(table)
+            with np.errstate(over="ignore", invalid="ignore"):
+                own, seen = calibration.weighed(term, distribution, encoded)
+            scores += own
+            informed |= seen
+        # The offsets correct the evidence, so a row with none gets the class shares.
+        return np.add(scores, calibration.offsets, out=scores, where=informed[:, None])
 
     def log_predictive(self, x: Any, y: Any) -> Array:
         """log P(row, its label) for each row."""
@@ -343,7 +379,8 @@ class ClassifierPosterior(ClosedForm):
         table = Features.of(x)
         scores = self.log_joint(table, prediction)
         if (row := kernels.normalise_rows(scores)) >= 0:
-            advice = "a value is too large" if prediction == "bayes" else 'use prediction="bayes"'
+            estimated = prediction in ("map", "mle")
+            advice = 'use prediction="bayes"' if estimated else "a value is too large"
             raise UndefinedError(
                 f"row {table.row_names[row]} has probability 0 in every class under the "
                 f"{prediction} "

@@ -27,6 +27,11 @@ class Encoded:
     missing: Array | None = None
     """The rows that are missing as a whole, where `rows` cannot say so."""
 
+    def take(self, chosen: slice) -> "Encoded":
+        return Encoded(
+            self.rows[chosen], {}, None if self.missing is None else self.missing[chosen]
+        )
+
 
 @dataclass(frozen=True)
 class ColumnFactor:
@@ -40,6 +45,11 @@ class ColumnFactor:
 
     def encode(self, table: Features, fitted: bool = False) -> Encoded:
         return self.part.encode(table, self.chosen, fitted)
+
+    @cached_property
+    def positions(self) -> Array:
+        """Of its columns in the schema."""
+        return self.part.positions[self.part.used_columns([self])]
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +66,9 @@ class ColumnSet:
     families: ClassVar[tuple[type[Family], ...]]
     """The priors that suit. The first, with no arguments, is the default."""
     prefix: ClassVar[str] = ""
+    independent: ClassVar[bool] = True
+    """Each column has a likelihood of its own."""
+    covaries: ClassVar[bool] = False
 
     @cached_property
     def columns(self) -> Any:

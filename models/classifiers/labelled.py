@@ -8,6 +8,7 @@ import numpy as np
 
 from conjugauge.models.classifiers.features import Features
 from conjugauge.models.classifiers.schema import Schema, infer_schema
+from conjugauge.models.core.arrays import Array
 from conjugauge.models.core.errors import InputError, LimitError, listed
 from conjugauge.models.core.labels import factorise, places, respelled
 from conjugauge.models.core.statistics import Groups
@@ -48,6 +49,10 @@ class Labelled:
                 "target use LinearRegression"
             )
         return cls(table, Groups(index, weights, len(found)), found, unlabelled)
+
+    def take(self, chosen: Array | slice) -> Self:
+        groups = Groups(self.groups.index[chosen], self.groups.weights[chosen], self.groups.count)
+        return type(self)(self.table.rows(chosen), groups, self.classes, 0)
 
     def schema(self, kinds: Any, covariance: str | None, *, chosen: bool = False) -> Schema:
         copies = max(float(np.mean(self.groups.weights)), 1)

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import log_softmax, xlogy
 
+from conjugauge.models.classifiers.calibrating import cross_fitted
 from conjugauge.models.classifiers.classifier import ClassifierPosterior
 from conjugauge.models.core.arrays import Array, batches, own_group
 from conjugauge.models.core.closed_form import ClosedForm, closed_form_of
@@ -43,7 +44,8 @@ def leave_one_out(posterior: Any, data: Any, *, weights: Any = None, by: Any = N
     """Predict each fitted row from all the others, in one pass and with no refit.
 
     `data` is what was fitted, or some of its rows. A default prior keeps the scale that it took
-    from all rows. Of a row with a weight above 1, one copy is left out.
+    from all rows. Of a row with a weight above 1, one copy is left out. A calibrated classifier's
+    `log_proba` has weights that were fitted again, on folds of `data` that lack the row.
     """
     posterior = closed_form_of(posterior, "leave_one_out")
     if not isinstance(posterior, ClassifierPosterior):
@@ -70,9 +72,9 @@ def leave_one_out(posterior: Any, data: Any, *, weights: Any = None, by: Any = N
             ),  # type: ignore[misc]
         )
     own = own_group(joint, groups.index)
-    return LeaveOneOut(
-        rows.table.row_names, groups.weights, own, groups.index, log_softmax(joint, axis=1)
-    )
+    calibrated = posterior.calibration is not None and posterior.terms
+    log_proba = cross_fitted(posterior, rows) if calibrated else log_softmax(joint, axis=1)
+    return LeaveOneOut(rows.table.row_names, groups.weights, own, groups.index, log_proba)
 
 
 def _of_family(posterior: ClosedForm, data: Any, weights: Any, by: Any) -> LeaveOneOut:

@@ -37,6 +37,7 @@ class Gaussians(ColumnSet):
 
 class FullCovariance(Gaussians):
     families = (NormalInverseWishart,)
+    independent, covaries = False, True
     fitted_as: ClassVar[type[NormalInverseWishart]] = NormalInverseWishart
 
     def fitted(self, table: Features, groups: Groups) -> Self:
@@ -79,6 +80,7 @@ class Counts(ColumnSet):
     kind = "multinomial"
     families = (DirichletMultinomial,)
     prefix = "count_"
+    independent = False
 
     def _checked(self, table: Features, positions: Array, rows: Rows, fitted: bool) -> Encoded:
         rule = "a multinomial count is not negative (Negative values in data)"

@@ -28,6 +28,7 @@ class WordCounts(ColumnSet):
     kind = "multinomial"
     families: ClassVar[tuple[type[Family], ...]] = (DirichletMultinomial,)
     prefix = "word_"
+    independent = False
 
     def _vectoriser(self, vocabulary: Any = None) -> Any:
         from sklearn.feature_extraction.text import CountVectorizer

@@ -83,7 +83,13 @@ each_model = pytest.mark.parametrize(
 )
 
 
-@estimator_checks.parametrize_with_checks(ESTIMATORS)
+@estimator_checks.parametrize_with_checks(
+    [
+        *ESTIMATORS,
+        cg.NaiveBayes(prediction="calibrated"),
+        cg.GaussianClassifier(prediction="calibrated"),
+    ]
+)
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
 

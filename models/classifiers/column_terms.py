@@ -1,0 +1,94 @@
+"""A factor's log likelihood, taken apart by column. Arrays are (column, class, row)."""
+
+from dataclasses import fields, replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.special import betaln, xlogy
+
+from conjugauge.models.core.arrays import Array, Rows, dense, ratio
+from conjugauge.models.families.dirichlet import Multinomial
+from conjugauge.models.families.dirichlet_categorical import DirichletCategorical
+from conjugauge.models.families.dirichlet_multinomial import DirichletMultinomial, PolyaUrn
+from conjugauge.models.families.normal_inverse_gamma import NormalInverseGamma
+from conjugauge.models.numerics.large_counts import log_rising
+from conjugauge.models.numerics.student_t import IndependentT, log_t_without
+
+
+def column_terms(family: Any, distribution: Any, rows: Rows) -> Array:
+    """These sum to `distribution.log_prob(rows)`. A missing value adds 0."""
+    if isinstance(family, DirichletCategorical):
+        return _of_levels(family, xlogy(1, distribution.shares), rows)
+    if isinstance(family, DirichletMultinomial):
+        return _of_counts(distribution, np.nan_to_num(dense(rows)))
+    rows = dense(rows)
+    if isinstance(distribution, IndependentT):
+        return _of_student_t(distribution, rows)
+    each = (_column(distribution, j, rows).log_prob(rows[:, [j]]) for j in range(rows.shape[1]))
+    return np.array([own.T for own in each])
+
+
+def column_terms_without(family: Any, rows: Rows, index: Array) -> Array:
+    """The predictive's terms, after each row has left the statistics of its class."""
+    every = np.arange(len(index))
+    if isinstance(family, DirichletCategorical):
+        alpha, totals = family.alpha, family.totals(family.alpha)
+        terms = _of_levels(family, np.log(alpha / totals), rows)
+        own = _of_levels(family, np.log((alpha - 1) / (totals - 1)), rows)
+        terms[:, index, every] = own[:, index, every]
+        return terms
+    rows = dense(rows)
+    if not isinstance(family, NormalInverseGamma):
+        columns = ((_column(family, j, rows), rows[:, [j]]) for j in range(rows.shape[1]))
+        return np.array([own.log_predictive_without(x, index).T for own, x in columns])
+    terms = _of_student_t(family.predictive(), rows)
+    parameters = np.broadcast_arrays(family.mean, family.strength, family.shape, family.scale)
+    for label in np.unique(index):
+        mean, strength, shape, scale = (values[label] for values in parameters)
+        members = np.flatnonzero(index == label)
+        distance = (rows[members] - mean) ** 2 / (2 * scale)
+        own = log_t_without(distance, 1 / strength, 2 * shape, np.log(2 * scale))
+        terms[:, label, members] = np.where(np.isnan(distance), 0, own).T
+    return terms
+
+
+def _column(model: Any, column: int, rows: Array) -> Any:
+    """A family or distribution of independent columns, cut down to one of them."""
+    values = {field.name: getattr(model, field.name) for field in fields(model)}
+    wide = (name for name, value in values.items() if np.shape(value)[-1:] == rows.shape[1:])
+    return replace(model, **{name: values[name][..., [column]] for name in wide})
+
+
+def _of_student_t(distribution: IndependentT, rows: Array) -> Array:
+    parameters = np.broadcast_arrays(distribution.dof, distribution.centre, distribution.variance)
+    dof, centre, variance = (values.T[:, :, None] for values in parameters)
+    columns = np.ascontiguousarray(rows.T)[:, None]
+    terms = np.subtract(columns, centre, order="C")
+    terms *= terms
+    terms *= 1 / (dof * variance)
+    np.log1p(terms, out=terms)
+    terms *= -(dof + 1) / 2
+    terms -= betaln(dof / 2, 0.5) + np.log(dof * variance) / 2
+    if (missing := np.isnan(columns)).any():
+        np.copyto(terms, 0, where=missing)
+    return terms
+
+
+def _of_levels(family: DirichletCategorical, log_shares: Array, rows: sparse.csr_array) -> Array:
+    sizes = [segment.stop - segment.start for segment in family.segments]
+    column = np.repeat(np.arange(len(sizes)), sizes)[rows.indices]
+    levels = np.full((len(sizes), rows.shape[0]), -1)
+    levels[column, np.repeat(np.arange(rows.shape[0]), np.diff(rows.indptr))] = rows.indices
+    padded = np.column_stack([log_shares, np.zeros(len(log_shares))])
+    return padded.take(levels, axis=1).swapaxes(0, 1)
+
+
+def _of_counts(distribution: Multinomial | PolyaUrn, rows: Array) -> Array:
+    counts = rows.T[:, None]
+    if isinstance(distribution, Multinomial):
+        return xlogy(counts, distribution.shares.T[:, :, None])
+    # The term of the row's total is shared among its items.
+    totals, alpha = rows.sum(1), distribution.alpha
+    of_total = ratio(log_rising(alpha.sum(1)[:, None], totals), totals)
+    return log_rising(alpha.T[:, :, None], counts) - counts * of_total
