@@ -105,9 +105,8 @@ def test_predict_gives_the_estimators_probabilities(cli, model, iris):
     iris[0].iloc[:, ::-1].rename(columns=str.upper).assign(extra="x").to_csv(
         "new.csv", sep=";", decimal=",", index=False
     )
-    fitted = (cg.NaiveBayes() if model == "naive-bayes" else cg.GaussianClassifier(model[9:])).fit(
-        *iris
-    )
+    fitted = cg.NaiveBayes() if model == "naive-bayes" else cg.GaussianClassifier(model[9:])
+    fitted.set_params(prediction="calibrated").fit(*iris)
     table = cli("predict", "out", "new.csv").table
     assert list(table) == ["prediction", "p_setosa", "p_versicolor", "p_virginica"]
     assert_allclose(table.iloc[:, 1:], fitted.predict_proba(iris[0]), atol=1e-12)
@@ -207,7 +206,8 @@ def test_priors_by_kind_and_column(cli, penguins):
     )
     cli("run", PENGUINS, "--target", "species", "--prior", "p.toml", *QUICK)
     priors = {"categorical": cg.DirichletCategorical(3), "year": cg.NormalKnownVariance(2008, 1, 1)}
-    expected = cg.NaiveBayes(priors=priors, class_prior=[0.5, 0.25, 0.25]).fit(*penguins)
+    expected = cg.NaiveBayes(priors=priors, class_prior=[0.5, 0.25, 0.25])
+    expected.set_params(prediction="calibrated").fit(*penguins)
     assert_allclose(cg.load("out").predict_proba(penguins[0]), expected.predict_proba(penguins[0]))
 
 
@@ -227,7 +227,9 @@ def test_a_streamed_file_gives_the_result_in_memory(cli, monkeypatch, suffix):
     )
     y = pd.Series(np.where(row > 2800, "r", rng.choice(["p", "q"], 3000)), name="y")
     getattr(pd.concat([x, y], axis=1), f"to_{suffix}")(f"long.{suffix}", index=False)
-    assert cli("run", f"long.{suffix}", "--target", "y", *QUICK).status == 0
+    assert (
+        cli("run", f"long.{suffix}", "--target", "y", "--prediction", "bayes", *QUICK).status == 0
+    )
     assert_allclose(
         cli("predict", "out", f"long.{suffix}").table.iloc[:, 1:],
         cg.NaiveBayes().fit(x, y).predict_proba(x),
