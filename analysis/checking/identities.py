@@ -81,9 +81,7 @@ def _coordinate_names(density: LogDensity) -> list[str]:
 
 
 def _tests(kind: str, names: list[str], series: Array, least_variance: float) -> Tests:
-    """Of means of 0. The variance is the draws' own, and no less than a normal density
-    would give.
-    """
+    """Of means of 0. The variance is the draws' own, and no less than a normal's would be."""
     mean = series.mean((1, 2))
     centred = series - mean[:, None, None]
     squares = centred**2

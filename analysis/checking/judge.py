@@ -45,9 +45,7 @@ def judge(
 
 
 def _reconsidered(result: Result, standards: Standards) -> Result:
-    """The draws may have found a region that the reference lacks, or kept to one of its
-    twin modes.
-    """
+    """The draws may have found a region that the reference lacks, or kept to one twin mode."""
     from conjugauge.analysis.references.compiled import NoReference
     from conjugauge.analysis.references.unreferenced import Unreferenced
 

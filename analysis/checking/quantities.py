@@ -48,9 +48,7 @@ class Quantities:
 
 
 def measure(reference: Reference, draws: Values, rng: np.random.Generator) -> list[Quantities]:
-    """Draws are (chain, draw, ...). Raises `OutsideSupport` for any that the reference
-    rules out.
-    """
+    """Draws are (chain, draw, ...). Raises `OutsideSupport` for any that are ruled out."""
     precisions = {name: Precision.of(values) for name, values in draws.items()}
     coarse = any(precision.relative > 1e-15 for precision in precisions.values())
     chains, length = next(iter(draws.values())).shape[:2]

@@ -33,9 +33,7 @@ class Result:
     """One of "agrees", "disagrees" and "inconclusive"."""
     reason: str
     scope: str
-    """What was compared: the "joint" distribution, "marginal" distributions alone, or "conditional"
-    ones.
-    """
+    """Which distributions were compared: "joint", "marginal" or "conditional"."""
     chains: int
     draws: int
     alpha: float

@@ -43,9 +43,7 @@ def standardised(name: str, fault: str) -> str:
 
 @dataclass(frozen=True)
 class Marginal:
-    """One parameter's row of the table, with its draws and its distribution where they
-    are known.
-    """
+    """One parameter's row of the table, with its draws and distribution if they are known."""
 
     row: pd.Series
     draws: Array | None

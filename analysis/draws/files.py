@@ -171,9 +171,7 @@ def _parsed(text: str) -> pd.DataFrame:
 
 
 def _typed(cells: pa.ChunkedArray, decimal: str | None) -> Array:
-    """Numbers if all cells are. An empty cell stays text: as NaN it would count against a
-    sampler.
-    """
+    """Numbers if all cells are. An empty cell stays text: NaN would count against a sampler."""
     cells = cells.fill_null("")
     if decimal != "," and (values := _cast(cells)) is not None:
         return values

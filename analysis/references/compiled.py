@@ -40,9 +40,7 @@ class Evaluated:
     """Each array has a row for each point."""
 
     value: Array
-    """The log density with its Jacobian. Where it cannot be computed it is -inf, as for a
-    sampler.
-    """
+    """The log density with its Jacobian. Where it cannot be computed, it is -inf."""
     gradient: Array
     constrained: Array
     """The natural values of the variables that have a transform."""
@@ -106,8 +104,7 @@ class LogDensity:
             function = compile_graph(
                 [point], [clone_replace(pt.concatenate(flat), replacements)], mode="NUMBA"
             )
-        # Called directly, it skips PyTensor's checks of its input, which cost more than a small
-        # model.
+        # Called directly, it skips PyTensor's input checks, which cost more than a small model.
         self._function = function.vm.jit_fn
         start = np.nan_to_num(self.pack(self.graphs.starts[0])[0], posinf=0, neginf=0)
         self._width = len(self._function(start)[0])

@@ -137,8 +137,6 @@ class Discrete(Empirical):
 
 
 def within(scores: Array, limit: float) -> Array:
-    """A score beyond the limit becomes that tail's root mean square, which keeps a
-    variance of 1.
-    """
+    """A score beyond the limit becomes its tail's root mean square, so the variance stays 1."""
     beyond = np.sqrt(1 + limit * np.exp(-(limit**2) / 2) / np.sqrt(2 * np.pi) / ndtr(-limit))
     return np.where(abs(scores) > limit, np.copysign(beyond, scores), scores)

@@ -43,9 +43,7 @@ def gradient_fault(density: LogDensity, points: Array, rng: np.random.Generator)
 
 
 def is_smooth(density: LogDensity, points: Array, rng: np.random.Generator) -> bool:
-    """Along lines through the draws and beyond them, each change must be the integral of the
-    gradient.
-    """
+    """Along lines through the draws and beyond, each change must be the gradient's integral."""
     origins = points[rng.integers(len(points), size=LINES)]
     ends = points[rng.integers(len(points), size=LINES)]
     # Half of the lines run to where a single coordinate is most extreme, as a wall would be.

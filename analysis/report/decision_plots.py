@@ -114,9 +114,7 @@ def numeric_features(posterior: ClassifierPosterior) -> list[Any]:
 
 
 def separation(distribution: Any) -> Array:
-    """For a (group, column) distribution, how far apart each column's groups are, in posterior
-    variances.
-    """
+    """How far apart each column's groups are, in posterior variances."""
     with np.errstate(all="ignore"):
         mean, precision = np.nan_to_num(distribution.mean()), np.nan_to_num(1 / distribution.var())
         centre = (precision * mean).sum(0) / precision.sum(0)

@@ -42,9 +42,7 @@ class Series:
 
 
 def tested_series(result: Result, names: Sequence[str]) -> dict[str, Series]:
-    """These rows of the result's table, each with its exact distribution; none if the trace lacks
-    them.
-    """
+    """These rows of the result's table, with their distributions; none without a trace of them."""
     if result.trace is None or result.reference is None or not len(names):
         return {}
     variables = result.reference.variables
@@ -78,9 +76,7 @@ def tested_series(result: Result, names: Sequence[str]) -> dict[str, Series]:
 
 
 def _element(pivot: Pivot, place: int, chain: int) -> tuple[Array, Any]:
-    """The values and their distribution or, where no one distribution covers all draws, their
-    normal scores.
-    """
+    """The values and their distribution or, if no one covers all draws, their normal scores."""
     values = pivot.values
     distribution = pick(pivot.distribution, values.shape[1:], place) if pivot.marginal else None
     if distribution is None:

@@ -81,17 +81,13 @@ def _exceeds(first: Any, second: Any) -> float:
 
 
 def _power_tail(first: Array, second: Array, levels: Array) -> Array:
-    """The first distribution's tail mass where the second's is `levels`, from both at two
-    points.
-    """
+    """The first one's tail mass where the second's is `levels`, from both at two points."""
     power = np.log(first[1] / first[0]) / np.log(second[1] / second[0])
     return np.nan_to_num(first[0] * (levels / second[0]) ** power)
 
 
 def _survival(first: Any, second: Any) -> Callable[[float], float]:
-    """P(first - second > x), integrated over the narrower distribution so that the integrand is
-    smooth.
-    """
+    """P(first - second > x), integrated over the narrower one, so that the integrand is smooth."""
     weights, levels = _grid()
     if not _narrower(first, second):
         nodes = second.ppf(levels)

@@ -17,9 +17,7 @@ ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d.*)?")
 
 
 def plain(label: Any) -> Label:
-    """A label as JSON can hold it. A missing value in a column turns 1 into 1.0, so those are one
-    label.
-    """
+    """A label as JSON can hold it. A missing value turns a column's 1 into 1.0: they are one."""
     if isinstance(label, np.number | np.bool_ | np.str_):
         label = label.item()
     if isinstance(label, float) and label.is_integer():

@@ -44,9 +44,7 @@ class ConjugateBlock:
     solve: Solver
     start: Conditional
     distribution: Distribution
-    """The distribution at `start`. If the block depends on no other variable, this is its
-    posterior.
-    """
+    """The distribution at `start`: the posterior, if the block depends on nothing else."""
 
     @property
     def names(self) -> list[str]:

@@ -156,9 +156,7 @@ class Gamma:
         return (self.shape / self.rate * factor) ** (1 / self.power)
 
     def variances(self, x: Array) -> Array:
-        """Quantities that may scale a normal's variance. `variance_distributions` gives their
-        marginals.
-        """
+        """What may scale a normal's variance. `variance_distributions` has the marginals."""
         return x**-self.power
 
     @property

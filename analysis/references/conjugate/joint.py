@@ -1,6 +1,4 @@
-"""From the conditional distributions of linked variables to their joint posterior, where there is
-one.
-"""
+"""From the conditionals of linked variables to their joint posterior, where there is one."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -23,9 +21,7 @@ from conjugauge.models.core.arrays import Array
 
 
 def independent(blocks: Sequence[ConjugateBlock], rng: np.random.Generator) -> bool:
-    """Whether blocks that share a term, as when they are stacked, leave each other's distribution
-    alone.
-    """
+    """Whether blocks that share a term, as when they are stacked, are still independent."""
     probes = [
         block.distribution.probe(steps_to(DISTANCES, block.density.size, rng)) for block in blocks
     ]

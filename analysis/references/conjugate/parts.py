@@ -148,9 +148,7 @@ class Scaled:
         )
 
     def _growth(self, scale: Array) -> Array:
-        """Each normal element's SD at these values of the scale, over that of
-        `joint.unit_normal`.
-        """
+        """Each normal element's SD at these scales, over that of `joint.unit_normal`."""
         joint = self.joint
         growth = (joint.scale_distribution.variances(scale) / joint.unit_variances)[:, joint.owner]
         return np.sqrt(np.where(joint.owner >= 0, growth, 1))
@@ -172,9 +170,7 @@ def _centre(block: ConjugateBlock, distribution: Distribution) -> tuple[Point, f
 
 @dataclass(frozen=True)
 class Given:
-    """A block whose distribution is solved and confirmed anew at each draw of the other
-    variables.
-    """
+    """A block that is solved and confirmed anew at each draw of the other variables."""
 
     block: ConjugateBlock
 
@@ -272,9 +268,7 @@ def _exact_pivots(
 def _independent_pivots(
     distribution: Distribution, name: str, values: Array, axes: Axes, batch: tuple[int, ...]
 ) -> Iterator[Pivot]:
-    """`batch` is the length of the distribution's draw axis, or empty for a distribution that has
-    none.
-    """
+    """`batch` is the length of the distribution's draw axis, or empty if it has none."""
     shape = (*batch, *shape_of(axes))
     if isinstance(distribution, Beta):
         frozen = stats.beta(distribution.a.reshape(shape), distribution.b.reshape(shape))

@@ -50,9 +50,7 @@ def closed_form(graphs: ModelGraphs) -> RecognisedPosterior | None:
 def recognise(
     graphs: ModelGraphs, density: ModelDensity | None = None, give_up: bool = False
 ) -> tuple[list[Recognised], dict[str, str]]:
-    """What has a closed form, alone or given the rest, and for each other variable why it
-    has none.
-    """
+    """What has a closed form, alone or given the rest, and why each other variable has none."""
     # The probes are fixed, so that a model always gets the same answer.
     model, rng = graphs.model, np.random.default_rng(0)
     blocks, reasons = {}, {}

@@ -72,9 +72,7 @@ class Enumeration(Inner):
         return range(tried[possible][0], tried[possible][-1] + 1), bounded
 
     def _separates(self, together: ElementSet, start: Array, rng: np.random.Generator) -> bool:
-        """Find each element's terms, and confirm that its table is what it gives when
-        moved alone.
-        """
+        """Find each element's terms, and confirm its table by moving it alone."""
         places, here = together.places, self.density(start[None])
         changed = np.zeros((len(places), here.terms.shape[1]), bool)
         for step in (1, -1, 2):
@@ -100,9 +98,7 @@ class Enumeration(Inner):
         )
 
     def settle(self, modes: Array) -> None:
-        """Narrow an unbounded variable to the values that matter. Each point widens them
-        at need.
-        """
+        """Narrow an unbounded variable to the values that matter. A point may widen them."""
         for own, scanned in zip(self.sets, self._scanned, strict=True):
             if not all(own.bounded):
                 table = self._table(own, modes[:4], np.array(scanned))

@@ -76,9 +76,7 @@ class Envelope:
         return _forward(roots, np.ascontiguousarray(gradients), self.first, self.diagonal)
 
     def colour(self, roots: Array, scores: Array) -> Array:
-        """Solve L' x = z, which turns standard normals into draws and `whiten` into
-        Newton's step.
-        """
+        """Solve L' x = z, which turns normals into draws and `whiten` into Newton's step."""
         return _backward(roots, np.ascontiguousarray(scores), self.first, self.diagonal)
 
 

@@ -193,8 +193,7 @@ class Sampler:
         outer, target, log_weights = self.pool.outer, self.pool.log_target, self.pool.log_weights
         kept = np.flatnonzero(log_weights > log_weights.max() - 30)
         outer, target, log_weights = outer[kept], target[kept], log_weights[kept]
-        # Weights that rest on a few points are tempered, so that the mixture moves and does not
-        # collapse.
+        # Weights that rest on a few points are tempered, or the mixture would collapse.
         size, tempered = outer.shape[1], log_weights
         while effective_size(tempered) < min(6 * size + 10, len(kept) / 4):
             tempered = 0.8 * tempered

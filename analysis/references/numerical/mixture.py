@@ -71,9 +71,7 @@ class Mixture:
         return np.logaddexp.reduce(self._log_heights + np.logaddexp(usual, reserve))
 
     def draw(self, count: int, rng: np.random.Generator) -> Array:
-        """Scrambled Sobol points. They err less than the independent ones that they are
-        counted as.
-        """
+        """Scrambled Sobol points. They are counted as independent ones, which err more."""
         sobol = qmc.Sobol(self.size + 2, bits=52, rng=rng)
         levels = sobol.random_base2(int(np.ceil(np.log2(count))))[:count].clip(1e-15, 1 - 1e-15)
         shares = np.outer([1 - RESERVE_SHARE, RESERVE_SHARE], self._used_shares)
@@ -98,9 +96,7 @@ class Mixture:
         )
 
     def fitted(self, points: Array, weights: Array) -> "Mixture":
-        """Expectation-maximisation. A component with few effective points stays near
-        where it was.
-        """
+        """Expectation-maximisation. A component with few effective points barely moves."""
         mixture, weights = self, weights / weights.sum()
         for _ in range(EM_STEPS if len(self.shares) > 1 else 2):
             mixture = mixture._improved(points, weights)

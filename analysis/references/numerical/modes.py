@@ -148,9 +148,7 @@ class ModeSearch:
         )
 
     def _rays(self, mode: Mode) -> Array:
-        """The bumps along each axis and each direction of the mode. Refuses a tail that
-        stays up.
-        """
+        """The bumps along each axis and direction of the mode. Refuses a tail that stays up."""
         inner, sd = self.inner, np.linalg.norm(mode.basis, axis=1)
         directions = np.vstack([np.diag(sd), mode.basis.T[::-1]] if len(sd) > 1 else [mode.basis])
         directions = np.vstack(

@@ -91,8 +91,7 @@ def widened(integral: Integral, draws: Array, rng: np.random.Generator) -> Integ
     weights = values - sampler.mixture.log_density(draws[:, inner.outer])
     matter = weights > logsumexp(sample.log_weights) - np.log(len(sample.points)) - 7
     inner.require_one_mode(sampler.lifted(draws[matter][:, inner.outer]), draws[matter])
-    # The profile is only approximate, so it is held against its own values at the reference's
-    # points.
+    # The profile is approximate, so it is held against its own values at the reference's points.
     top = sample.points[np.argsort(-sample.log_weights)[:8]]
     highest = (inner.profile(top)[1] - sampler.mixture.log_density(top[:, inner.outer])).max()
     beyond = weights > max(highest, sample.log_weights.max()) + np.log(2)
@@ -122,8 +121,7 @@ def _starts(density: LogDensity, rng: np.random.Generator) -> Array:
     spread = rng.standard_normal(prior.shape) * np.geomspace(1, 100, len(prior))[:, None]
     fixed = (prior == prior[:1]).all(0) & ~density.is_discrete
     prior = np.where(np.isfinite(prior), prior + fixed * rng.permutation(spread), stand_ins)
-    # A transform that is far from its prior's scale, or a wall, may leave only the unjittered
-    # point.
+    # A wall, or a transform far from its prior's scale, may leave only the unjittered point.
     centre = density.pack(graphs.initial_point)
     points = np.vstack([usual, centre + 1e-3 * jitter, prior])
     points = points[density.is_stable(points)]

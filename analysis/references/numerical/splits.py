@@ -106,9 +106,7 @@ class _Chooser:
         return best, least if chosen else np.inf
 
     def _has_one_mode(self, laplace: Laplace, point: Array, strictly: bool) -> bool:
-        """A short variable can as well be outer, where modes are searched for, so it must be
-        concave.
-        """
+        """A short variable must be concave: it can as well be outer, where modes are sought."""
         [mode] = laplace.profile(point[None])[0]
         solved = laplace.solve(laplace.scattered(mode, self.rng), PROFILE_DECREMENT)
         apart = laplace.beyond_reach(np.tile(mode, (len(solved.points), 1)), solved.points)

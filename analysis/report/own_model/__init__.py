@@ -1,3 +1,1 @@
-"""The report's sections on a user's own PyMC model. It may import the rest of `report`
-but `page`.
-"""
+"""The report's sections on a user's own model. It may import all of `report` but `page`."""

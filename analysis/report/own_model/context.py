@@ -43,9 +43,7 @@ class ModelContext:
 
     @cached_property
     def draws(self) -> Values:
-        """In random order. They come from the reference, so that a faulty sampler cannot disturb
-        them.
-        """
+        """In random order, and from the reference, which a faulty sampler cannot disturb."""
         rng = np.random.default_rng(self.seed)
         if self.reference.method:
             return self.reference.random(
@@ -126,9 +124,7 @@ class ModelContext:
 
     @contextmanager
     def pymc(self, task: str) -> Iterator[None]:
-        """A model may hold any code at all, and a section that it breaks must not break
-        the page.
-        """
+        """A model may hold any code, and a section that it breaks must not break the page."""
         # PyMC cannot copy a model that has initial values, which play no part here.
         initial = self.model.rvs_to_initial_values
         self.model.rvs_to_initial_values = dict.fromkeys(initial)

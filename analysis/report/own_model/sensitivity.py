@@ -23,9 +23,7 @@ _LINEAR = {"DimShuffle", "CumOp", "Neg", "Cast", *_PRODUCTS, *MOVING, *JOINING, 
 
 
 def top_level(model: pm.Model) -> list[str]:
-    """The continuous variables whose priors the analyst chose, as against those of group
-    effects.
-    """
+    """The continuous variables whose priors the analyst chose: all but the group effects."""
     return [
         rv.name
         for rv in model.free_RVs
@@ -36,9 +34,7 @@ def top_level(model: pm.Model) -> list[str]:
 
 
 def _is_non_centred(rv: Variable, model: pm.Model) -> bool:
-    """An array with no bounds, which is scaled by other variables before anything else is done to
-    it.
-    """
+    """An unbounded array that other variables scale before anything else is done to it."""
     if not rv.type.ndim or bounds(model, rv)[0].max() > -np.inf:
         return False
     linear, random = {rv}, set(model.free_RVs) - {rv}
