@@ -21,6 +21,8 @@ from .models.core.closed_form import bayes_factor as bayes_factor
 from .models.core.errors import InputError as InputError
 from .models.core.errors import LimitError as LimitError
 from .models.core.errors import UndefinedError as UndefinedError
+from .models.core.prior import Prior as Prior
+from .models.core.statistics import Statistics as Statistics
 from .models.families.beta_bernoulli import BetaBernoulli as BetaBernoulli
 from .models.families.dirichlet_categorical import DirichletCategorical as DirichletCategorical
 from .models.families.dirichlet_multinomial import DirichletMultinomial as DirichletMultinomial

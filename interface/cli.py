@@ -13,7 +13,7 @@ from typing import Any
 from conjugauge.analysis.memory import is_out_of_memory
 from conjugauge.analysis.publishing import discard_unfinished
 from conjugauge.commands.flags import with_flags
-from conjugauge.commands.model_names import MODELS
+from conjugauge.commands.model_names import CLASSIFIER_MODELS
 from conjugauge.commands.streams import guard
 from conjugauge.commands.terminal import DEFAULT_FOLDER, printable
 from conjugauge.models.core.errors import InputError
@@ -66,9 +66,10 @@ def _add_run(command: argparse.ArgumentParser) -> None:
     add(
         "--model",
         default="naive-bayes",
-        choices=MODELS,
         metavar="NAME",
-        help=f"{', '.join(MODELS)} (default: %(default)s)",
+        help=f"a classifier: {', '.join(CLASSIFIER_MODELS)}; a family, such as regression, "
+        "beta-bernoulli, gamma-poisson or normal-inverse-gamma (a wrong name lists all); or your "
+        "own family as FILE.py:NAME, which is run as Python (default: %(default)s)",
     )
     add(
         "--features",

@@ -30,9 +30,10 @@ from conjugauge.models.core.factor import Factor
 from conjugauge.models.core.family import Family
 from conjugauge.models.core.labels import plain
 from conjugauge.models.core.posterior import Posterior
-from conjugauge.models.core.statistics import Groups, Statistics
+from conjugauge.models.core.statistics import Statistics
+from conjugauge.models.families.dirichlet_multinomial import DirichletMultinomial
 from conjugauge.models.families.gamma_poisson import Events
-from conjugauge.models.families.registry import FAMILIES
+from conjugauge.models.families.registry import families
 
 FORMAT = "conjugauge model"
 FORMAT_VERSION = 2
@@ -59,6 +60,10 @@ KEYS = {
         "parts",
     ),
 }
+
+
+class UnknownFamily(Exception):
+    """A file never runs code, so it cannot bring a user's own family with it."""
 
 
 @dataclass(frozen=True)
@@ -133,7 +138,7 @@ def _classifier(posterior: ClassifierPosterior) -> dict[str, Any]:
 
 def _jsonable(value: Any) -> Any:
     if isinstance(value, Family):
-        given = value.hyperparameters | ({"root": value.root} if hasattr(value, "root") else {})
+        given = value.hyperparameters | {k: getattr(value, k) for k in value.saved_fields}
         own = {
             k: {"pairs": list(v.items())} if isinstance(v, Mapping) else v for k, v in given.items()
         }
@@ -172,6 +177,11 @@ def read(path: Any) -> Saved:
         )
     except OSError as error:
         raise InputError(f"cannot read the model {file}: {error.strerror}") from error
+    except UnknownFamily as error:
+        raise InputError(
+            f"{file} is damaged, or its family {str(error)!r} is not defined; for one of your own, "
+            "import its module in Python before you load the file"
+        ) from None
     except NotImplementedError:
         raise InputError(
             f"{file} has format {version}, which is newer than this release reads "
@@ -216,10 +226,13 @@ def _family(content: Mapping[str, Any]) -> Family:
     given: dict[str, Any] = {
         k: dict(v["pairs"]) if isinstance(v, dict) else v for k, v in content.items()
     }
-    if given.get("root") is not None:
-        given["root"] = _array(given["root"], np.shape(given["precision"]), signed=True)
-    require_choice("a prior's family", given["family"], FAMILIES)
-    return FAMILIES[given.pop("family")](**given)
+    name, known = given.pop("family"), families()
+    if name not in known:
+        raise UnknownFamily(name)
+    for key, like in known[name].saved_fields.items():
+        if given.get(key) is not None:
+            given[key] = _array(given[key], np.shape(given[like]), signed=True)
+    return known[name](**given)
 
 
 def _array(values: Any, shape: tuple[int, ...], signed: bool = False) -> Array:
@@ -235,15 +248,14 @@ def _statistics(
     content: Mapping[str, Any], family: Any, groups: int, width: int | None
 ) -> Statistics:
     """The statistics of no rows show which arrays there must be, and their shapes."""
-    rows = np.zeros((0,) if width is None else (0, width))
-    empty = family.statistics(rows, Groups(np.zeros(0, np.intp), np.zeros(0), groups))
-    if isinstance(empty, Events) and "log_factorials" in content:
+    empty = family.no_statistics(groups, width)
+    if "log_factorials" in content and "misfit" in vars(empty):  # format 1
         names = ("count", "total", "log_factorials")
         return Events.from_log_factorials(
             *(_array(content[k], empty.count.shape, k == names[2]) for k in names)
         )
     _require_known(content, vars(empty))
-    signed = {"mean"} | ({"scatter"} if hasattr(empty, "diagonal") else set())
+    signed = set(vars(empty)) - set(empty.never_negative)
     # An array that joins a family later has a default, which stands for it in earlier files.
     wanted = [f.name for f in fields(empty) if f.name in content or f.default is MISSING]
     return type(empty)(
@@ -304,7 +316,7 @@ def _read_family(content: Mapping[str, Any]) -> Posterior:
     )
     if [] in (groups, labels) or (labels is None) == any(family.variables.values()):
         raise ValueError("its groups or labels do not suit its prior")
-    width = None if labels is None else len(labels) + ("beta" in family.variables)
+    width = None if labels is None else len(labels)
     statistics = _statistics(content["statistics"], family, len(groups or [None]), width)
     return Posterior(family, statistics, groups, labels)
 
@@ -332,7 +344,7 @@ def _read_classifier(content: Mapping[str, Any]) -> ClassifierPosterior:
     for part, own in zip(empty_parts(schema, content["covariance"]), content["parts"], strict=True):
         _require_known(own, ("levels", "statistics"))
         levels = _levels(own["levels"], part)
-        family = part.families[0] if levels is None else FAMILIES["DirichletMultinomial"]
+        family = part.families[0] if levels is None else DirichletMultinomial
         width = len(part.positions if levels is None else levels)
         statistics = _statistics(own["statistics"], family, len(classes), width)
         parts.append(replace(part, levels=levels, statistics=statistics))

@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass
 
+import gamma_exponential  # noqa: F401 (it joins the registry)
 import numpy as np
 
 import conjugauge as cg
+from conjugauge.models.families.registry import families
 
 
 @dataclass
@@ -37,7 +39,7 @@ _scale = np.array([[2, 0.6, -0.3], [0.6, 1, 0.2], [-0.3, 0.2, 1.5]])
 GROUPS = np.array(list("abc"))[np.arange(ROWS) % 3]
 WEIGHTS = _rng.integers(1, 4, ROWS)
 
-CASES = {
+_CHOSEN = {
     "BetaBernoulli": Case(cg.BetaBernoulli(2, 3.5), _with_gaps(_rng.random(ROWS) < 0.6)),
     "DiscreteCoin": Case(
         cg.DiscreteCoin({0.5: 0.7, 0.75: 0.3}), _with_gaps(_rng.random(ROWS) < 0.6)
@@ -61,3 +63,14 @@ CASES = {
         _with_gaps(_points[:, 2]),
     ),
 }
+
+
+def _simulated(family):
+    """Any other family of one column: 2 for each default, and rows from its own likelihood."""
+    prior = family(**{name: 2.0 for name, x in family().hyperparameters.items() if x is None})
+    rng = np.random.default_rng(21)
+    likelihood = prior.likelihood(prior.random(rng, 1))
+    return Case(prior, _with_gaps(likelihood.random(rng, np.zeros(ROWS, int), np.zeros(ROWS))))
+
+
+CASES = {name: _CHOSEN.get(name) or _simulated(family) for name, family in families().items()}

@@ -14,6 +14,7 @@ from typing import Any
 
 from conjugauge.analysis.references.find import is_model
 from conjugauge.models.core.errors import InputError, listed
+from conjugauge.models.core.prior import Prior
 
 LONGEST_MESSAGE = 400
 
@@ -59,6 +60,23 @@ def imported(reference: str) -> Any:
 
 def names_a_model(text: str) -> bool:
     return re.search(r"\.py(:[^/\\]*)?$", text) is not None
+
+
+def family_in_file(text: str) -> type[Prior]:
+    """Run FILE.py, and take its NAME: the class of a family."""
+    file, _, name = text.rpartition(".py:")
+    path = Path(file + ".py")
+    if not (file and name and path.is_file()):
+        raise InputError(f"a family is written FILE.py:NAME, of a file that exists; got {text!r}")
+    with on_path(str(path.resolve().parent)), redirect_stdout(sys.stderr), _at_the_users_line(path):
+        found = runpy.run_path(str(path), run_name=path.stem).get(name)
+    if not (isinstance(found, type) and issubclass(found, Prior)):
+        raise InputError(f"{text} must be a subclass of conjugauge.Prior")
+    if found.__abstractmethods__:
+        raise InputError(
+            f"{text} lacks the methods {listed(sorted(found.__abstractmethods__), 20)}"
+        )
+    return found
 
 
 def model_in_file(text: str) -> Any:

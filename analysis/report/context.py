@@ -17,6 +17,7 @@ from conjugauge.models.classifiers.leave_one_out import LeaveOneOut, leave_one_o
 from conjugauge.models.core.arrays import Array
 from conjugauge.models.core.closed_form import ClosedForm
 from conjugauge.models.core.errors import InputError
+from conjugauge.models.core.statistics import Statistics
 
 MAX_HELD_OUT_VALUES = 30_000_000
 
@@ -106,19 +107,19 @@ class Context:
 
     def column_name(self, block: FactorRows, column: int) -> str:
         if block.axis is None:
-            name = getattr(self.data[1] if block.regression else self.data, "name", None)
-            return short(name) if name is not None else "y" if block.regression else "x"
+            response = block.factor.prior.has_response
+            name = getattr(self.data[response] if block.conditional else self.data, "name", None)
+            return short(name) if name is not None else "y" if response else "x"
         label = block.axis.labels[column]
-        if block.axis.name.startswith("word"):
+        if block.role == "words":
             return f"“{short(label)}”"
-        numbered = not isinstance(label, str) and block.axis.name != "level"
+        is_level = block.factor.prior.has_levels and block.role == "observations"
+        numbered = not isinstance(label, str) and not is_level
         return f"column {label}" if numbered else short(label)
 
     def in_group(self, group: int) -> str:
         return "" if self.group_labels is None else f" in {short(self.group_labels[group])}"
 
 
-def _sizes(statistics: Any, groups: int) -> Array:
-    fields = vars(statistics)
-    amounts = fields["count"] if "count" in fields else sum(fields.values())
-    return np.reshape(amounts, (groups, -1)).sum(1)
+def _sizes(statistics: Statistics, groups: int) -> Array:
+    return np.reshape(statistics.observations(), (groups, -1)).sum(1)

@@ -21,8 +21,6 @@ from conjugauge.analysis.report.context import Context
 from conjugauge.models.classifiers.classifier import ClassifierPosterior
 from conjugauge.models.core.family import Family
 from conjugauge.models.core.posterior import Posterior
-from conjugauge.models.families.dirichlet import DirichletFamily
-from conjugauge.models.families.dirichlet_multinomial import DirichletMultinomial
 
 MOST_GROUPS = 12
 MOST_CONTRASTS = 10
@@ -42,9 +40,8 @@ def data_and_model(context: Context) -> Section:
         blocks += _classifier_blocks(context, posterior)
     else:
         assert isinstance(posterior, Posterior)
-        unit = "item" if isinstance(posterior.family, DirichletMultinomial) else "observation"
         groups = f" in {counted(len(posterior.groups), 'group')}" if posterior.groups else ""
-        total = counted(context.fitted_sizes.sum(), unit)
+        total = counted(context.fitted_sizes.sum(), posterior.family.unit)
         lead = f"{type(posterior.family).__name__} was fitted to {total}{groups}"
         row = [", ".join(posterior.variables), _written(posterior.prior, posterior.explicit)]
         blocks.append(Table("Prior", ["Parameters", "Prior"], [row], 2))
@@ -110,11 +107,8 @@ def _priors(posterior: ClassifierPosterior) -> Iterator[list[str]]:
 
 
 def _written(prior: Family, explicit: bool) -> str:
-    text = repr(prior)
-    if isinstance(prior, DirichletFamily) and not np.ptp(prior.alpha):
-        text = f"{type(prior).__name__}(alpha={prior.alpha.flat[0]:g})"
     # The space lets a narrow page break the line there.
-    return text.replace("(", " (", 1) + " *" * (not explicit)
+    return prior.written().replace("(", " (", 1) + " *" * (not explicit)
 
 
 def contrasts(context: Context) -> Section | None:

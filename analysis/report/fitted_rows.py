@@ -9,6 +9,7 @@ import pandas as pd
 from scipy.special import xlogy
 
 from conjugauge.models.classifiers.classifier import ClassifierPosterior
+from conjugauge.models.classifiers.text_columns import WordCounts
 from conjugauge.models.core.arrays import Array, Rows, Values, as_table, dense, map_cells
 from conjugauge.models.core.axes import Axis
 from conjugauge.models.core.closed_form import ClosedForm, posterior_of
@@ -17,7 +18,6 @@ from conjugauge.models.core.factor import Factor
 from conjugauge.models.core.family import Family
 from conjugauge.models.core.statistics import Groups
 from conjugauge.models.families.dirichlet import indicators
-from conjugauge.models.families.linear_regression import LinearRegression
 
 VALUES_PER_BATCH = 2**21
 # A multivariate normal is simulated group by group, and each draw brings groups of its own.
@@ -33,15 +33,22 @@ class FactorRows:
     groups: Groups
     missing: Array
     """The rows that lack the whole block, which sparse rows cannot say themselves."""
+    role: str = "observations"
+    """In a classifier: "features", "words" or "labels"."""
 
     @property
-    def regression(self) -> bool:
-        return isinstance(self.factor.prior, LinearRegression)
+    def conditional(self) -> bool:
+        return self.factor.prior.conditional
+
+    @property
+    def segments(self) -> Sequence[slice]:
+        """Of a family that has levels."""
+        return self.factor.posterior.segments  # type: ignore[attr-defined]
 
     @property
     def axis(self) -> Axis | None:
         """The columns or levels, unless there is only one observed value in each row."""
-        if self.rows.ndim == 1 or self.regression:
+        if self.rows.ndim == 1 or self.conditional:
             return None
         return next(iter(self.factor.axes.values()))[-1]
 
@@ -97,7 +104,7 @@ class FittedRows:
             )
         [(factor, rows, groups)] = posterior.observations(data, weights, by)
         block = FactorRows(factor, rows, groups, np.zeros(len(groups.index), bool))
-        source = data[0] if block.regression else data
+        source = data[0] if block.conditional else data
         labelled = isinstance(source, pd.Series | pd.DataFrame)
         names = source.index if labelled else pd.RangeIndex(len(groups.index))
         return cls(posterior, names, groups, [block]).take(np.flatnonzero(groups.weights))
@@ -114,11 +121,14 @@ class FittedRows:
         for term in posterior.terms:
             encoded = term.encode(rows.table, fitted=True)
             missing = none_missing if encoded.missing is None else encoded.missing
-            blocks.append(FactorRows(term.factor, encoded.rows, groups, missing))
+            role = "words" if isinstance(term.part, WordCounts) else "features"
+            blocks.append(FactorRows(term.factor, encoded.rows, groups, missing, role))
         if posterior.class_factor is not None:
             labels = indicators(groups.index[:, None], groups.count)
             together = Groups(0 * groups.index, groups.weights, 1)
-            label_block = FactorRows(posterior.class_factor, labels, together, none_missing)
+            label_block = FactorRows(
+                posterior.class_factor, labels, together, none_missing, "labels"
+            )
         return cls(posterior, pd.Index(rows.table.row_names), groups, blocks, label_block)
 
     def __len__(self) -> int:
@@ -137,7 +147,7 @@ class FittedRows:
             return np.zeros(len(self), bool)
         [block] = self.blocks
         rows = as_table(block.rows)
-        if "p" in block.factor.axes:
+        if block.factor.prior.has_levels:
             return map_cells(np.nan_to_num, rows).sum(1) == 0
         return np.isnan(rows).all(1)
 
@@ -167,7 +177,7 @@ def replicate(
         index = (groups.count * np.arange(draws)[:, None] + groups.index).ravel()
         new = distribution.likelihood(own).random(rng, index, np.concatenate([like] * draws))
         new = np.where(np.isnan(like), np.nan, new.reshape(draws, *like.shape))
-        parts.append(new[..., -1].copy() if isinstance(distribution, LinearRegression) else new)
+        parts.append(new[..., -1].copy() if distribution.conditional else new)
     return np.concatenate(parts)
 
 

@@ -15,7 +15,6 @@ from conjugauge.models.core.closed_form import ClosedForm
 from conjugauge.models.core.errors import InputError, LimitError, require_choice
 from conjugauge.models.core.labels import coordinate, plain
 from conjugauge.models.core.validation import checked_seed
-from conjugauge.models.families.dirichlet_categorical import DirichletCategorical
 
 GROUPS = (
     "log_likelihood",
@@ -146,15 +145,13 @@ def _prior_draws(posterior: ClosedForm, rng: np.random.Generator) -> dict[str, A
 
 
 def _one_label(block: FactorRows) -> bool:
-    prior = block.factor.prior
-    return isinstance(prior, DirichletCategorical) and prior.sizes is None
+    return block.factor.prior.outcome == "label" and block.role != "features"
 
 
 def _name(block: FactorRows) -> str:
-    if block.regression or block.factor.prefix == "class_":
+    if block.factor.prior.has_response or block.role == "labels":
         return "y"
-    axes = next(iter(block.factor.axes.values()))
-    if block.axis is None or axes[0].name != "class":
+    if block.axis is None or block.role == "observations":
         return "x"
     return f"x_{block.axis.name}".removesuffix("_feature")
 
@@ -175,7 +172,7 @@ def _blocks(rows: FittedRows) -> list[FactorRows]:
 
 def _observed(rows: FittedRows) -> Iterator[tuple[str, Any]]:
     for block in _blocks(rows):
-        yield _entry(block, np.array(block.rows[:, -1] if block.regression else dense(block.rows)))
+        yield _entry(block, np.array(block.rows[:, -1] if block.conditional else dense(block.rows)))
 
 
 def _replicates(

@@ -1,29 +1,19 @@
-"""Parts and variants of an exact distribution: single parameters, a few columns, a
-heavier prior.
-"""
+"""The single parameters of an exact distribution, the most telling first."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from conjugauge.analysis.report.content import LeftOut, short
+from conjugauge.analysis.report.content import short
 from conjugauge.analysis.report.decision_plots import separation
-from conjugauge.models.core.arrays import Array, diagonal, outer
+from conjugauge.models.core.arrays import Array
 from conjugauge.models.core.axes import Axes, shape_of
 from conjugauge.models.core.distributions import PointMasses, pick
 from conjugauge.models.core.factor import Factor
 from conjugauge.models.core.family import Family
-from conjugauge.models.families.beta_bernoulli import BetaBernoulli
-from conjugauge.models.families.dirichlet import DirichletFamily
-from conjugauge.models.families.discrete_coin import DiscreteCoin
-from conjugauge.models.families.gamma_poisson import GammaPoisson
-from conjugauge.models.families.linear_regression import LinearRegression
-from conjugauge.models.families.normal_inverse_gamma import NormalInverseGamma
-from conjugauge.models.families.normal_inverse_wishart import NormalInverseWishart
-from conjugauge.models.families.normal_known_variance import NormalKnownVariance
 from conjugauge.models.numerics.marginals import InverseWishartEntries
 
 MOST_PARAMETERS = 3_000
@@ -81,7 +71,9 @@ class Parameters:
             return np.zeros(1)
         if self.grouped:
             return separation(self._marginals[name])
-        return self._marginals[name].mean() if name == "p" else np.zeros(len(axes[0].labels))
+        if self.factor.prior.has_levels:
+            return self._marginals[name].mean()
+        return np.zeros(len(axes[0].labels))
 
     @cached_property
     def posterior(self) -> list[Variable]:
@@ -106,70 +98,3 @@ class Parameters:
             yield Variable(
                 self.factor.prefix + name, axes, places, pick(distribution, shape, places), matrix
             )
-
-
-def of_columns(distribution: Any, shape: tuple[int, ...], columns: Array) -> Family:
-    """The distribution of the parameters of a few columns. Levels of a Dirichlet become separate
-    coins.
-    """
-    if isinstance(distribution, DirichletFamily):
-        rest = distribution.totals(distribution.alpha) - distribution.alpha
-        return BetaBernoulli(distribution.alpha[..., columns], rest[..., columns])
-    if isinstance(distribution, NormalInverseWishart):
-        scale, dof = (
-            distribution.scale[..., columns, :][..., columns],
-            distribution.dof - shape[-1] + len(columns),
-        )
-        return replace(distribution, mean=distribution.mean[..., columns], dof=dof, scale=scale)
-    fields = distribution.hyperparameters.items()
-    return type(distribution)(
-        **{name: np.broadcast_to(x, shape)[..., columns] for name, x in fields}
-    )
-
-
-def reweighted_default(factor: Factor, times: float) -> Family:
-    """As `reweighted`, for a default scale. Only its pseudo-rows change weight.
-
-    The rest of that scale makes up for the degrees of freedom that the means use.
-    """
-    prior: Any = factor.prior
-    after: Any = factor.posterior
-    if isinstance(prior, NormalInverseWishart):
-        least = prior.scale.shape[-1] - 1
-        weight = np.asarray((prior.dof - least) / (after.dof - least))[..., None]
-        share = np.minimum(weight * diagonal(after.scale) / diagonal(prior.scale), 1)
-        change = outer(np.sqrt(1 + (times - 1) * share))
-    elif isinstance(prior, NormalInverseGamma | LinearRegression):
-        share = np.minimum(prior.shape / after.shape * after.scale / prior.scale, 1)
-        change = 1 + (times - 1) * share
-    else:
-        return reweighted(prior, times)
-    varied: Any = reweighted(prior, times)
-    return replace(varied, scale=prior.scale * change)
-
-
-def reweighted(prior: Family, times: float) -> Family:
-    """The prior with the same centre, worth `times` as many observations."""
-
-    def scaled(*names: str, **others: Any) -> Family:
-        return replace(prior, **{name: times * getattr(prior, name) for name in names}, **others)
-
-    match prior:
-        case BetaBernoulli():
-            return scaled("a", "b")
-        case DirichletFamily():
-            return scaled("alpha")
-        case DiscreteCoin():
-            return scaled(masses={point: mass**times for point, mass in prior.masses.items()})
-        case GammaPoisson():
-            return scaled("shape", "rate")
-        case NormalKnownVariance():
-            return scaled(sd=prior.sd / times**0.5)
-        case NormalInverseGamma():
-            return scaled("strength", "shape", "scale")
-        case NormalInverseWishart():
-            least = prior.scale.shape[-1] - 1
-            return scaled("strength", "scale", dof=least + times * (prior.dof - least))
-        case LinearRegression():
-            return scaled("precision", "shape", "scale", root=prior.root * times**0.5)
-    raise LeftOut(f"{type(prior).__name__} has no weight to vary")

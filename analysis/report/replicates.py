@@ -7,14 +7,9 @@ import numpy as np
 from conjugauge.analysis.report.content import LeftOut
 from conjugauge.analysis.report.context import Context
 from conjugauge.analysis.report.fitted_rows import FactorRows, FittedRows, replicate
-from conjugauge.analysis.report.parameters import of_columns
 from conjugauge.analysis.report.simulated import Replicates, SimulatedColumn
 from conjugauge.models.core.arrays import Array, dense, map_cells
 from conjugauge.models.core.axes import shape_of
-from conjugauge.models.families.beta_bernoulli import CoinFamily
-from conjugauge.models.families.dirichlet import DirichletFamily
-from conjugauge.models.families.dirichlet_multinomial import DirichletMultinomial
-from conjugauge.models.families.gamma_poisson import GammaPoisson
 
 MOST_COLUMNS = 12
 MOST_ROWS = 1_000
@@ -56,7 +51,7 @@ def simulate(context: Context, count: int, *, prior: bool) -> Replicates:
     within = (
         " within classes" if context.classifier else " within groups" * bool(context.group_labels)
     )
-    trends = rows.blocks[0].regression
+    trends = rows.blocks[0].conditional
     return Replicates(
         usable, rows.groups.index, scope + ".", is_sample, trends, context.in_group, within
     )
@@ -74,28 +69,22 @@ def _candidates(block: FactorRows, interest: Array) -> Iterator[tuple[float, int
     if block.axis is None:
         yield 0.0, 0
         return
-    distribution, order = block.factor.posterior, np.argsort(-interest, kind="stable")
-    if isinstance(distribution, DirichletFamily):
+    order = np.argsort(-interest, kind="stable")
+    if block.factor.prior.has_levels:
         # The second of two levels says nothing that the first does not.
-        order = order[
-            ~np.isin(order, [s.start for s in distribution.segments if s.stop - s.start == 2])
-        ]
+        order = order[~np.isin(order, [s.start for s in block.segments if s.stop - s.start == 2])]
     yield from ((float(interest[column]), int(column)) for column in order[:MOST_COLUMNS])
 
 
 def _variable_of(block: FactorRows, column: int) -> int:
-    distribution = block.factor.posterior
-    if isinstance(distribution, DirichletFamily):
-        return next(i for i, segment in enumerate(distribution.segments) if column < segment.stop)
+    if block.factor.prior.has_levels:
+        return next(i for i, segment in enumerate(block.segments) if column < segment.stop)
     return column
 
 
 def _kind(block: FactorRows) -> str:
-    if isinstance(block.factor.posterior, GammaPoisson | DirichletMultinomial):
-        return "count"
-    return (
-        "share" if isinstance(block.factor.posterior, CoinFamily | DirichletFamily) else "measure"
-    )
+    outcome = block.factor.prior.outcome
+    return "share" if outcome in ("binary", "label") else outcome
 
 
 def _simulated(
@@ -106,18 +95,19 @@ def _simulated(
     distribution, like = (factor.without_data() if prior else factor).posterior, block.rows
     if block.axis is not None:
         like = np.where(block.missing[:, None], np.nan, dense(like[:, columns]))
-        distribution = of_columns(distribution, shape_of(next(iter(factor.axes.values()))), columns)
+        distribution = distribution.of_columns(shape_of(next(iter(factor.axes.values()))), columns)
     values = distribution.random(rng, count)
-    if isinstance(factor.posterior, DirichletFamily):
-        counts, segments = map_cells(np.nan_to_num, block.rows), factor.posterior.segments
+    if factor.prior.has_levels:
+        counts, segments = map_cells(np.nan_to_num, block.rows), block.segments
         own = (segments[_variable_of(block, column)] for column in columns)
         trials = np.column_stack([counts[:, segment].sum(1) for segment in own])
         like = np.where(trials > 0, np.nan_to_num(like), np.nan)
-        shares = values["theta"].reshape(count, block.groups.count, -1)[:, index]
+        [shares] = values.values()
+        shares = shares.reshape(count, block.groups.count, -1)[:, index]
         new = np.where(trials > 0, rng.binomial(trials.round().astype(int), shares), np.nan)
     else:
         new = replicate(distribution, values, like, block.groups, rng)
-    observed = like[:, -1] if block.regression else like
+    observed = like[:, -1] if block.conditional else like
     if not np.isfinite(new[:, ~np.isnan(observed)] ** 2).all():
         raise ValueError("overflow")
     stacked = np.concatenate([observed[None], new]).reshape(1 + count, len(index), -1)

@@ -13,7 +13,7 @@ from conjugauge.analysis.report.fitted_rows import FactorRows
 from conjugauge.analysis.report.pages import plot_label
 from conjugauge.models.classifiers.text_columns import WordCounts
 from conjugauge.models.core.arrays import Array, as_table, cells, dense, map_cells
-from conjugauge.models.numerics.moments import CrossMoments, Moments
+from conjugauge.models.numerics.moments import Moments
 
 MOST_ROWS = 6
 MOST_VALUES = 4
@@ -111,11 +111,11 @@ def _finding(
 
 def _moments(block: FactorRows) -> list[Array]:
     """Count, mean and scatter of normal columns, each as (group, column)."""
-    statistics = block.factor.statistics
-    if isinstance(statistics, CrossMoments) and not block.regression:
-        statistics = statistics.diagonal()
-    if not isinstance(statistics, Moments):
+    if not block.factor.prior.normal:
         return []
+    statistics: Any = block.factor.statistics
+    if block.factor.prior.many_columns:
+        statistics = statistics.diagonal()
     return [np.reshape(field, (block.groups.count, -1)) for field in vars(statistics).values()]
 
 
@@ -135,7 +135,7 @@ def _missing_allowance(context: Context) -> Array:
 def _oddities(context: Context, row: int) -> Iterator[Oddity]:
     for block in context.rows.blocks:
         group, values = block.groups.index[row], dense(as_table(block.rows)[[row]])[0]
-        if block.regression:
+        if block.factor.prior.has_response:
             yield from _odd_response(
                 context.column_name(block, 0), block.factor.posterior, group, values
             )

@@ -9,6 +9,7 @@ import numpy as np
 from conjugauge.analysis.report import panels
 from conjugauge.analysis.report.content import (
     Figure,
+    LeftOut,
     Panel,
     Section,
     Table,
@@ -17,15 +18,11 @@ from conjugauge.analysis.report.content import (
     number,
 )
 from conjugauge.analysis.report.context import Context
-from conjugauge.analysis.report.parameters import (
-    Parameters,
-    Variable,
-    centre_and_spread,
-    reweighted,
-    reweighted_default,
-)
+from conjugauge.analysis.report.parameters import Parameters, Variable, centre_and_spread
 from conjugauge.models.core.arrays import Array
 from conjugauge.models.core.distributions import PointMasses
+from conjugauge.models.core.errors import UndefinedError
+from conjugauge.models.core.factor import Factor
 from conjugauge.models.core.family import Family
 
 MOST_ROWS = 15
@@ -85,14 +82,9 @@ def prior_sensitivity(context: Context) -> Section:
     factors = [own.factor for own in context.parameters]
     fitted: Any = context.posterior
     given = fitted.priors.values() if context.classifier else [fitted.family]
-    own_scale = any(prior.hyperparameters.get("scale") is not None for prior in given)
+    own_scale = any(prior.has_own_scale for prior in given)
     distributions = {
-        name: [
-            (reweighted(f.prior, times) if own_scale else reweighted_default(f, times)).updated(
-                f.statistics
-            )
-            for f in factors
-        ]
+        name: [_under_weight(factor, times, own_scale) for factor in factors]
         for name, times in WEIGHTS.items()
     }
     varied = {
@@ -139,6 +131,20 @@ def prior_sensitivity(context: Context) -> Section:
         ]
         section.blocks.insert(1, Figure("The posterior under three weights of the prior.", drawn))
     return section
+
+
+def _under_weight(factor: Factor, times: float, own_scale: bool) -> Family:
+    """The posterior under a prior that is worth `times` as many observations."""
+    prior = factor.prior
+    try:
+        varied = (
+            prior.reweighted(times)
+            if own_scale
+            else prior.reweighted_default(times, factor.posterior)
+        )
+    except UndefinedError as error:
+        raise LeftOut(str(error)) from error
+    return varied.updated(factor.statistics)
 
 
 def _changed_predictions(

@@ -111,7 +111,7 @@ class Block:
 
     @property
     def long_tail(self) -> bool:
-        return any(piece.inputs.get("long_tail", False) for piece in self.pieces)
+        return any(piece.family.has_long_tail(piece.inputs) for piece in self.pieces)
 
     def model(self) -> pm.Model:
         pm.set_data(self.data, model=self.program.model)
@@ -124,9 +124,8 @@ class Block:
         points: dict[str, Array] = {}
         for name, shape in self.program.shapes.items():
             if self.discrete:
-                points[name] = rng.integers(
-                    len(self.pieces[0].inputs["points"]), size=(count, *shape)
-                )
+                choices = self.pieces[0].family.choices(self.pieces[0].inputs)
+                points[name] = rng.integers(choices, size=(count, *shape))
             else:
                 points[name] = rng.uniform(-0.2, 0.2, (count, *shape))
                 if self.used is not None:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from conjugauge.commands.model_names import CLASSIFIERS, FAMILY_MODELS
+from conjugauge.commands.model_names import CLASSIFIER_MODELS, CLASSIFIERS
 from conjugauge.commands.terminal import assignments
 from conjugauge.models.classifiers.schema import KINDS
 from conjugauge.models.core.errors import InputError, require_choice
@@ -68,7 +68,7 @@ class Columns:
             require_choice(f"the kind of {name!r}", kind, KINDS)
         if not features and uses_features:
             features = [name for name in table.columns if name not in taken]
-        _require_usable_kinds(kinds, options.model, target, features)
+        _require_usable_kinds(kinds, options.model, target, features, uses_features)
         unused = [name for name in kinds if name not in (target, *by, *features)]
         notes = [f"--kind has no effect on {name!r}, which is no feature." for name in unused]
         kinds = dict.fromkeys(table.coded, "categorical") | kinds
@@ -166,9 +166,10 @@ class Columns:
 
 
 def _require_usable_kinds(
-    kinds: Mapping[str, str], model: str, target: str, features: list[str]
+    kinds: Mapping[str, str], model: str, target: str, features: list[str], uses_features: bool
 ) -> None:
     """An option that the model cannot follow must not pass in silence."""
+    regression = uses_features and model not in CLASSIFIER_MODELS
     for name, kind in kinds.items():
         given = f"--kind {name}={kind} does not go with --model {model}"
         if name in features and CLASSIFIERS.get(model) and kind != "gaussian":
@@ -176,11 +177,11 @@ def _require_usable_kinds(
                 f"{given}, which takes only Gaussian columns; use --model naive-bayes, or leave "
                 "the column out with --features"
             )
-        if name in features and model == "regression" and kind == "multinomial":
+        if name in features and regression and kind == "multinomial":
             raise InputError(f"{given}, which takes numbers and levels")
-        if name == target and model not in FAMILY_MODELS and kind in ("gaussian", "poisson"):
+        if name == target and model in CLASSIFIER_MODELS and kind in ("gaussian", "poisson"):
             raise InputError(f"{given}, whose target holds classes; use --model regression")
-        if name == target and model == "regression" and kind != "gaussian":
+        if name == target and regression and kind != "gaussian":
             raise InputError(f"{given}, whose target is Gaussian; choose another --model")
 
 

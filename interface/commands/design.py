@@ -9,7 +9,7 @@ import pandas as pd
 
 from conjugauge.commands.columns import Columns
 from conjugauge.models.classifiers.features import Features
-from conjugauge.models.classifiers.schema import infer_schema
+from conjugauge.models.classifiers.schema import TEXT_TYPES, infer_schema
 from conjugauge.models.core.errors import InputError, LimitError, listed
 from conjugauge.models.families.normal_inverse_wishart import MAX_COLUMNS
 
@@ -42,7 +42,7 @@ class Design:
                 seen = {
                     name: set[Any]()
                     for name, how in column_types.items()
-                    if not how.startswith("word")
+                    if how not in TEXT_TYPES.values()
                 }
                 words = {name for name in seen if frame[name].dtype.kind not in "bf"}
             for name, values in seen.items():

@@ -1,7 +1,7 @@
 """Fit one family to a file, chunk by chunk: a regression, or the target column alone."""
 
 import argparse
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from itertools import combinations, islice
 from typing import Any
 
@@ -10,13 +10,13 @@ import pandas as pd
 
 from conjugauge.commands.columns import Columns, Fit
 from conjugauge.commands.design import Design
-from conjugauge.commands.model_names import FAMILY_MODELS
+from conjugauge.commands.model_names import CLASSIFIER_MODELS
 from conjugauge.commands.priors import family_from
 from conjugauge.models.classifiers.spellings import NO, YES, without_point_zero
-from conjugauge.models.core.errors import InputError, listed
+from conjugauge.models.core.errors import InputError, listed, require_choice
 from conjugauge.models.core.posterior import Posterior
-from conjugauge.models.families.beta_bernoulli import CoinFamily
-from conjugauge.models.families.registry import FAMILIES
+from conjugauge.models.core.prior import Prior
+from conjugauge.models.families.registry import families_of_one_column
 
 SUCCESS_WORDS = ("1", "yes", "true", "success", "pass", "passed", "positive", "heads", "win", "won")
 FAILURE_WORDS = ("0", "no", "false", "failure", "fail", "failed", "negative", "tails", "lost")
@@ -25,14 +25,33 @@ GROUP_SEPARATOR = ", "
 MOST_CONTRASTS = 30
 
 
+def family_named(model: str) -> type[Prior]:
+    if ".py:" in model:
+        from conjugauge.analysis.references.own_code import family_in_file
+
+        if (family := family_in_file(model)).many_columns:
+            raise InputError(f"{model} takes several columns, which only Python can give it")
+        return family
+    known = families_of_one_column()
+    require_choice("--model", model, [*CLASSIFIER_MODELS, *known])
+    return known[model]
+
+
+def _models_with(trait: Callable[[type[Prior]], Any]) -> str:
+    return " or ".join(name for name, own in families_of_one_column().items() if trait(own))
+
+
 def fit_family(options: argparse.Namespace, settings: Mapping[str, Any]) -> tuple[Columns, Fit]:
-    kind = FAMILIES[FAMILY_MODELS[options.model]]
-    family = family_from(kind, settings.get(options.model, settings), "the prior")
-    regression, coin = options.model == "regression", isinstance(family, CoinFamily)
+    kind = family_named(options.model)
+    family = family_from(kind, settings.get(kind.model_name(), settings), "the prior")
+    regression, coin = family.has_response, family.outcome == "binary"
+    if options.prediction:
+        raise InputError(f"--prediction goes with a classifier, not with --model {options.model}")
     if options.success and not coin:
-        raise InputError("--success goes with --model beta-bernoulli or discrete-coin")
+        suitable = _models_with(lambda own: own.outcome == "binary")
+        raise InputError(f"--success goes with --model {suitable}")
     columns = Columns.of(options, uses_features=regression)
-    numeric = not coin and options.model != "dirichlet-categorical"
+    numeric = family.outcome in ("measure", "count")
     target, source = columns.target, {}
     column_types, left_out = {target: "numbers" if numeric else "levels"}, {}
     design, success = None, None

@@ -1,4 +1,4 @@
-"""The values of --model. This module imports nothing slow."""
+"""The values of --model that name a classifier. This module imports nothing slow."""
 
 CLASSIFIERS = {
     "naive-bayes": None,
@@ -7,14 +7,5 @@ CLASSIFIERS = {
     "gaussian-diagonal": "diagonal",
 }
 
-FAMILY_MODELS = {
-    "regression": "LinearRegression",
-    "beta-bernoulli": "BetaBernoulli",
-    "discrete-coin": "DiscreteCoin",
-    "dirichlet-categorical": "DirichletCategorical",
-    "gamma-poisson": "GammaPoisson",
-    "normal-known-variance": "NormalKnownVariance",
-    "normal-inverse-gamma": "NormalInverseGamma",
-}
 
-MODELS = ("auto", *CLASSIFIERS, *FAMILY_MODELS)
+CLASSIFIER_MODELS = ("auto", *CLASSIFIERS)

@@ -10,8 +10,6 @@ from conjugauge.models.classifiers.classifier import ClassifierPosterior
 from conjugauge.models.core.errors import InputError, listed
 from conjugauge.models.core.family import Family
 from conjugauge.models.families.dirichlet_categorical import DirichletCategorical
-from conjugauge.models.families.discrete_coin import DiscreteCoin
-from conjugauge.models.families.normal_known_variance import NormalKnownVariance
 from conjugauge.readers.tables import TableFile
 
 
@@ -26,22 +24,25 @@ def read_priors(path: str | None) -> dict[str, Any]:
 
 
 def family_from(family: type[Family], settings: Any, where: str) -> Any:
-    names = [field.name for field in fields(family) if field.repr]
+    names = _parameters(family)
     if not isinstance(settings, Mapping) or not set(settings) <= set(names):
         given = listed(settings) if isinstance(settings, Mapping) else repr(settings)
         raise InputError(
             f"{where} is a {family.__name__!r}, which takes {listed(names)}; got {given}"
         )
-    if family is DiscreteCoin:
-        try:
-            return DiscreteCoin({float(value): mass for value, mass in settings["masses"].items()})
-        except (KeyError, AttributeError, TypeError, ValueError) as error:
-            if isinstance(error, InputError):
-                raise
-            raise InputError(
-                'discrete-coin needs a --prior file such as: masses = {"0.5" = 0.9, "0.75" = 0.1}'
-            ) from error
-    return family(**settings)
+    try:
+        return family.from_settings(settings)
+    except InputError:
+        raise
+    except (KeyError, AttributeError, TypeError, ValueError) as error:
+        example = f"such as: {family.settings_example}" if family.settings_example else ""
+        raise InputError(
+            f"{family.__name__} needs a --prior file {example or 'with ' + listed(names)}"
+        ) from error
+
+
+def _parameters(family: type[Family]) -> list[str]:
+    return [field.name for field in fields(family) if field.repr]
 
 
 def with_priors(
@@ -70,8 +71,7 @@ def with_priors(
         if key not in settings and (key not in kinds or posterior.covariance in ("full", "shared")):
             raise InputError(f"the column {key!r} has no prior of its own in this model")
         suitable = families[key if key in settings else kinds[key]]
-        known = NormalKnownVariance in suitable and isinstance(own, Mapping) and "noise_sd" in own
-        priors[key] = family_from(
-            NormalKnownVariance if known else suitable[0], own, f"the prior for {key!r}"
-        )
+        keys = set(own) if isinstance(own, Mapping) else set()
+        nearest = max(suitable, key=lambda family: len(keys & set(_parameters(family))))
+        priors[key] = family_from(nearest, own, f"the prior for {key!r}")
     return replace(posterior, class_prior=class_prior, priors=priors)

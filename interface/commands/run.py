@@ -14,7 +14,7 @@ from conjugauge.analysis.report.updating import MOST_ROWS as MOST_PARAMETERS_IN_
 from conjugauge.commands.columns import Columns, Fit
 from conjugauge.commands.fit_classifier import fit_classifier
 from conjugauge.commands.fit_family import fit_family
-from conjugauge.commands.model_names import CLASSIFIERS, FAMILY_MODELS
+from conjugauge.commands.model_names import CLASSIFIER_MODELS, CLASSIFIERS
 from conjugauge.commands.priors import read_priors
 from conjugauge.commands.summary import (
     SUMMARY_FILE,
@@ -25,7 +25,7 @@ from conjugauge.commands.summary import (
 from conjugauge.commands.terminal import as_json, flag_lines, say, table_note
 from conjugauge.model_file import Saved, dumps
 from conjugauge.models.classifiers.doubts import doubtful_columns
-from conjugauge.models.core.errors import InputError, listed
+from conjugauge.models.core.errors import listed
 from conjugauge.models.core.validation import checked_seed, require_counts
 
 OUTPUTS = ("report.html", "trace.nc", "model.json", "result.json", SUMMARY_FILE)
@@ -39,9 +39,7 @@ def execute(options: argparse.Namespace) -> int:
     require_replaceable(folder)
     checked_seed(options.seed)
     require_counts(draws=options.draws, max_draws=options.max_draws)
-    if options.prediction and options.model in FAMILY_MODELS:
-        raise InputError(f"--prediction goes with a classifier, not with --model {options.model}")
-    fit_model = fit_family if options.model in FAMILY_MODELS else fit_classifier
+    fit_model = fit_classifier if options.model in CLASSIFIER_MODELS else fit_family
     columns, fit = fit_model(options, read_priors(options.prior))
     posterior, notes = fit.posterior, columns.table.notes + columns.notes
     used = [name for name in columns.features if name not in fit.left_out]
@@ -58,7 +56,7 @@ def execute(options: argparse.Namespace) -> int:
     else:
         from conjugauge.analysis.checking.verify import verify
 
-        if fit.model in FAMILY_MODELS:
+        if fit.model not in CLASSIFIERS:
             say(options, "Exact posterior, with 95% intervals:")
             say(options, *summary_lines(posterior, summary), "")
         result = verify(
@@ -127,7 +125,7 @@ def execute(options: argparse.Namespace) -> int:
 
 
 def _family_columns(fit: Fit) -> list[str]:
-    if fit.model not in FAMILY_MODELS:
+    if fit.model in CLASSIFIERS:
         return []
     used = [f"{name}: {how}." for name, how in fit.column_types.items()]
     left_out = [f"Left out {name}: {why}." for name, why in fit.left_out.items()]
@@ -173,13 +171,11 @@ def _description(
         counts = zip(posterior.classes, posterior.class_counts, strict=True)
         classes = [f"{name} ({count:,.10g})" for name, count in counts]
         yield f"  classes: {', '.join(_cut(classes, MOST_CLASSES, 'and {:,} more'))}"
-    if hasattr(getattr(posterior, "statistics", None), "successes"):
-        tallies = zip(
-            posterior.groups or ["all"], *vars(posterior.statistics).values(), strict=True
-        )
+    else:
+        tallies = posterior.family.tallies(posterior.statistics)
         lines = [
-            f"  {group}: {successes:,.12g} of {successes + failures:,.12g} {fit.source['success']}"
-            for group, successes, failures in tallies
+            f"  {group}: {tally} {fit.source.get('success', '')}".rstrip()
+            for group, tally in zip(posterior.groups or ["all"], tallies, strict=False)
         ]
         yield from _cut(lines, MOST_GROUPS, "  ... and {:,} more groups")
     yield from (f"  prior of {variables}: {prior}" for variables, prior in priors.items())

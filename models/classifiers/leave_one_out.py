@@ -84,7 +84,7 @@ def _of_family(posterior: ClosedForm, data: Any, weights: Any, by: Any) -> Leave
     own = own_group(
         factor.posterior.log_predictive_without(rows[kept], groups.index[kept]), groups.index[kept]
     )
-    source = data[0] if isinstance(data, tuple) and "beta" in posterior.variables else data
+    source = data[0] if factor.prior.conditional else data
     names = source.index[kept] if isinstance(source, pd.Series | pd.DataFrame) else kept
     return LeaveOneOut(list(names), groups.weights[kept], own)
 

@@ -90,7 +90,8 @@ class ClosedForm(KnownPosterior):
 
     def require_sampling_room(self, chains: int, draws: int) -> None:
         self.require_room(chains, draws)
-        if "Sigma" in self.variables and self.size > 2 * MAX_COUPLED_PARAMETERS:
+        has_matrix = any(2 in factor.prior.variables.values() for factor in self.factors)
+        if has_matrix and self.size > 2 * MAX_COUPLED_PARAMETERS:
             raise LimitError(
                 f"sampling covariance matrices with {self.size // 2:,} parameters is past the "
                 "limit "

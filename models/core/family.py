@@ -1,4 +1,4 @@
-"""The contract of a conjugate family. Every family module fills in these same names."""
+"""The contract of a conjugate family: what it must fill in, and defaults for the rest."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self
 import numpy as np
 import pandas as pd
 
-from conjugauge.models.core.arrays import Array, Rows, Values
+from conjugauge.models.core.arrays import Array, Rows, Values, per_draw, with_own
 from conjugauge.models.core.axes import Axes, Axis
-from conjugauge.models.core.errors import InputError, listed
+from conjugauge.models.core.errors import InputError, UndefinedError, listed
 from conjugauge.models.core.pivots import marginal_pivot
 from conjugauge.models.core.reference import Pivot
 from conjugauge.models.core.statistics import Groups, Statistics
@@ -18,6 +18,9 @@ from conjugauge.models.core.validation import hyperparameter, numbers
 
 if TYPE_CHECKING:
     from conjugauge.models.core.scope import Scope
+
+
+ROWS_LEFT_OUT_AT_ONCE = 128
 
 
 class Observations(Protocol):
@@ -52,9 +55,42 @@ class Family(ABC):
     label_orders: ClassVar[tuple[list[str], ...]] = ()
     """The labels of any hyperparameters that came as pandas objects."""
 
+    # What a row is. The command line and the report go by these.
+
+    outcome: ClassVar[str] = "measure"
+    """A "measure", a "count", a "binary" 0 or 1, or a "label"."""
+    unit: ClassVar[str] = "observation"
+    many_columns: ClassVar[bool] = False
+    """One observation fills several columns."""
+    has_levels: ClassVar[bool] = False
+    """A row counts how often each level occurs. The one variable holds the levels' shares, and
+    `segments` says which of them sum to 1.
+    """
+    conditional: ClassVar[bool] = False
+    """A row's last value is observed, and those before it are given."""
+    has_response: ClassVar[bool] = False
+    """It is fitted to a table X and a response y, as a regression is."""
+    normal: ClassVar[bool] = False
+    """Each column is normal, and the statistics are its moments."""
+
+    weight_fields: ClassVar[tuple[str, ...]] = ()
+    """The fields that grow in step with the number of observations that the prior is worth."""
+    saved_fields: ClassVar[Mapping[str, str]] = {}
+    """What a file keeps beside the hyperparameters, each with the one whose shape it has."""
+    settings_example: ClassVar[str] = ""
+
     def __repr__(self) -> str:
         shown = (f"{name}={_brief(value)}" for name, value in self.hyperparameters.items())
         return f"{type(self).__name__}({', '.join(shown)})"
+
+    @classmethod
+    def from_settings(cls, settings: Mapping[str, Any]) -> Self:
+        """From a file, in which every key is text."""
+        return cls(**settings)
+
+    def written(self) -> str:
+        """As a report shows it."""
+        return repr(self)
 
     @property
     def hyperparameters(self) -> dict[str, Any]:
@@ -65,7 +101,7 @@ class Family(ABC):
         """Nothing in this prior comes from the data."""
         return all(value is not None for value in self.hyperparameters.values())
 
-    def of_group(self, place: int) -> Self:
+    def of_group(self, place: int | Array) -> Self:
         """One group's part of a prior whose hyperparameters may differ by group."""
         values = {field.name: getattr(self, field.name) for field in fields(self)}
         own = {
@@ -74,6 +110,29 @@ class Family(ABC):
             if isinstance(value, np.ndarray) and value.ndim > self.vector_fields.get(name, 0)
         }
         return replace(self, **own) if own else self
+
+    def of_columns(self, shape: tuple[int, ...], columns: Array) -> "Family":
+        """The distribution of a few columns' parameters. `shape` is that of the first variable."""
+        given = self.hyperparameters.items()
+        return type(self)(**{name: np.broadcast_to(x, shape)[..., columns] for name, x in given})
+
+    def reweighted(self, times: float) -> Self:
+        """The prior with the same centre, worth `times` as many observations."""
+        if not self.weight_fields:
+            raise UndefinedError(f"{type(self).__name__} has no weight to vary")
+        return replace(self, **{name: times * getattr(self, name) for name in self.weight_fields})
+
+    @property
+    def has_own_scale(self) -> bool:
+        """The user gave a scale for the noise, so `reweighted_default` does not apply."""
+        return False
+
+    def reweighted_default(self, times: float, after: Any) -> Self:
+        """As `reweighted`, for a default scale, given the posterior. Only its pseudo-rows change.
+
+        The rest of such a scale makes up for the degrees of freedom that the means use.
+        """
+        return self.reweighted(times)
 
     def axes(self, batch: Axes, own: Axis | None) -> dict[str, Axes]:
         """The axes of each variable: those of the batch, then the family's own."""
@@ -106,6 +165,16 @@ class Family(ABC):
     @abstractmethod
     def statistics(rows: Rows, groups: Groups) -> Statistics: ...
 
+    @classmethod
+    def no_statistics(cls, groups: int, width: int | None) -> Statistics:
+        """Those of no rows, for `width` levels or columns."""
+        rows = np.zeros((0,) if width is None else (0, width + cls.has_response))
+        return cls.statistics(rows, Groups(np.zeros(0, np.intp), np.zeros(0), groups))
+
+    def tallies(self, statistics: Any) -> list[str]:
+        """A few words on each group's data, if the statistics can be read at a glance."""
+        return []
+
     def resolved(self, statistics: Any, labels: Sequence[Any] | None) -> Self:
         """This prior with its defaults filled in. `labels` name the columns or levels."""
         return self
@@ -128,12 +197,19 @@ class Family(ABC):
     def mode(self) -> dict[str, Array]:
         """The joint mode, on the scale of the variables as they are named."""
 
-    @abstractmethod
     def log_density(self, values: Values) -> Array:
-        """The joint log density of each draw; values have shape (draw, ...)."""
+        """The joint log density of each draw; values have shape (draw, ...).
 
-    @abstractmethod
-    def random(self, rng: np.random.Generator, draws: int) -> dict[str, Array]: ...
+        Like `random` and `pivots`, it takes all elements to be independent unless overridden.
+        """
+        marginals = self.marginals().items()
+        return np.sum([per_draw(own.logpdf(values[name])) for name, own in marginals], 0)
+
+    def random(self, rng: np.random.Generator, draws: int) -> dict[str, Array]:
+        return {
+            name: own.rvs((draws, *np.shape(own.support()[0])), random_state=rng)
+            for name, own in self.marginals().items()
+        }
 
     def pivots(self, values: Values, axes: Mapping[str, Axes]) -> Iterator[Pivot]:
         """By default each element is independent of the rest, so it is its own pivot."""
@@ -149,9 +225,19 @@ class Family(ABC):
     @abstractmethod
     def predictive(self) -> Observations: ...
 
-    @abstractmethod
     def log_predictive_without(self, rows: Rows, index: Array) -> Array:
-        """As `predictive().log_prob(rows)`, each row having first left its own group."""
+        """As `predictive().log_prob(rows)`, each row having first left its own group.
+
+        By default each row has its own statistics subtracted, which suits those that add.
+        """
+        own = np.empty(len(index))
+        for start in range(0, len(index), ROWS_LEFT_OUT_AT_ONCE):
+            batch = slice(start, start + ROWS_LEFT_OUT_AT_ONCE)
+            count = len(index[batch])
+            alone = self.statistics(rows[batch], Groups(np.arange(count), np.ones(count), count))
+            without = self.of_group(index[batch]).updated(alone.map(np.negative))
+            own[batch] = without.predictive().log_prob(rows[batch]).diagonal()
+        return with_own(self.predictive().log_prob(rows), index, own)
 
     # The PyMC side. It sees the prior and the statistics, never the update.
 
@@ -159,9 +245,19 @@ class Family(ABC):
         """The family whose fast model this one uses."""
         return type(self)
 
-    @abstractmethod
     def inputs(self, statistics: Any) -> dict[str, Any]:
         """The arrays that the fast model reads. A bool picks between forms of the model."""
+        return self.hyperparameters | vars(statistics)
+
+    @staticmethod
+    def has_long_tail(inputs: Mapping[str, Any]) -> bool:
+        """NUTS needs smaller steps on these inputs."""
+        return False
+
+    @staticmethod
+    def choices(inputs: Mapping[str, Any]) -> int:
+        """How many values the coordinate of a `discrete` family can take."""
+        raise NotImplementedError
 
     @staticmethod
     @abstractmethod

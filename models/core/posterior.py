@@ -36,7 +36,7 @@ class Posterior(ClosedForm):
     def of(
         cls, family: Family, x: Any, y: Any, *, weights: Any, by: Any, labels: Any = None
     ) -> Self:
-        if y is not None and "beta" not in family.variables:
+        if y is not None and not family.has_response:
             raise InputError(f"{type(family).__name__} takes no y; give groups as by=")
         rows, labels = family.read(x, y, labels)
         family.require_fittable(rows, labels)
@@ -63,7 +63,7 @@ class Posterior(ClosedForm):
             other = replace(other, groups=respelled(other.groups, groups))
             groups = ordered([*groups, *(other.groups or ())])
         if labels is not None and other.labels is not None and labels != other.labels:
-            if self.family.axis_name != "level":
+            if not self.family.has_levels:
                 raise InputError(f"the columns differ: {listed(labels)} and {listed(other.labels)}")
             labels = ordered([*labels, *other.labels])
         statistics = self._aligned(groups, labels).merge(other._aligned(groups, labels))
@@ -109,7 +109,7 @@ class Posterior(ClosedForm):
         self, data: Any, weights: Any = None, by: Any = None
     ) -> list[tuple[Factor, Rows, Groups]]:
         x, y = data, None
-        if "beta" in self.variables:
+        if self.family.has_response:
             if not isinstance(data, tuple) or len(data) != 2:
                 raise InputError("for a regression, data is the pair (X, y)")
             x, y = data

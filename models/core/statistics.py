@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 from scipy import sparse
@@ -52,6 +52,13 @@ class Groups:
 @dataclass(frozen=True, eq=False)
 class Statistics:
     """Arrays that add. Zeros stand for no data, in every subclass."""
+
+    never_negative: ClassVar[tuple[str, ...]] = ()
+    """A file that has a negative number in one of these is damaged."""
+
+    def observations(self) -> Array:
+        """How many there are. Unless this is overridden, a field named `count` holds that."""
+        return self.count  # type: ignore[attr-defined]
 
     def map(self, function: Callable[[Array], Array]) -> Self:
         return type(self)(*(function(field) for field in vars(self).values()))

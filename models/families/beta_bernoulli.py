@@ -4,7 +4,7 @@ theta ~ Beta(a, b)
 x | theta ~ Bernoulli(theta)
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self
 
@@ -42,6 +42,11 @@ class Tally(Statistics):
     successes: Array
     failures: Array
 
+    never_negative = ("successes", "failures")
+
+    def observations(self) -> Array:
+        return self.successes + self.failures
+
     def varies(self) -> Array:
         return (self.successes.sum(0) > 0) & (self.failures.sum(0) > 0)
 
@@ -76,6 +81,7 @@ class CoinFamily(Prior):
     """What every prior on a coin shares: the observations and their likelihood."""
 
     variables = {"theta": 0}
+    outcome = "binary"
 
     def read(self, x: Any, y: Any, labels: Sequence[Any] | None) -> tuple[Rows, None]:
         rows, _ = super().read(x, y, labels)
@@ -92,6 +98,10 @@ class CoinFamily(Prior):
             return Tally(successes, groups.total(1.0 * (rows == 0)))
         failures = trials - successes
         return Tally(successes, np.where(failures > 1e-15 * trials, failures, 0.0))
+
+    def tallies(self, statistics: Tally) -> list[str]:
+        pairs = zip(statistics.successes, statistics.observations(), strict=True)
+        return [f"{successes:,.12g} of {trials:,.12g}" for successes, trials in pairs]
 
     def mle(self, statistics: Tally) -> dict[str, Array]:
         trials = statistics.successes + statistics.failures
@@ -114,6 +124,8 @@ class BetaBernoulli(CoinFamily):
 
     a: Any = 1.0
     b: Any = 1.0
+
+    weight_fields = ("a", "b")
 
     def __post_init__(self) -> None:
         check_fields(self, positive=("a", "b"))
@@ -138,9 +150,6 @@ class BetaBernoulli(CoinFamily):
         interior = (a > 1) & (b > 1)
         return {"theta": np.where(interior, (a - 1) / np.where(interior, a + b - 2, 1), a > b)[()]}
 
-    def log_density(self, values: Values) -> Array:
-        return per_draw(self.marginals()["theta"].logpdf(values["theta"]))
-
     def random(self, rng: np.random.Generator, draws: int) -> dict[str, Array]:
         return {"theta": rng.beta(self.a, self.b, (draws, *np.shape(self.a)))}
 
@@ -159,6 +168,10 @@ class BetaBernoulli(CoinFamily):
             (self.b < LONG_TAIL_SHAPE) & (statistics.failures < 1)
         )
         return {"a": self.a, "b": self.b, **vars(statistics), "long_tail": bool(long_tail)}
+
+    @staticmethod
+    def has_long_tail(inputs: Mapping[str, Any]) -> bool:
+        return inputs["long_tail"]
 
     @staticmethod
     def declare(scope: "Scope", given: Any, name: str = "theta") -> None:

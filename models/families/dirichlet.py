@@ -19,6 +19,7 @@ from conjugauge.models.core.errors import InputError, UndefinedError
 from conjugauge.models.core.family import Family, check_fields
 from conjugauge.models.core.labels import matching, plain
 from conjugauge.models.core.pivots import (
+    dirichlet_draws,
     later_totals,
     marginal_pivot,
     share_marginals,
@@ -38,6 +39,11 @@ if TYPE_CHECKING:
 @dataclass(frozen=True, eq=False)
 class LevelCounts(Statistics):
     counts: Array
+
+    never_negative = ("counts",)
+
+    def observations(self) -> Array:
+        return self.counts
 
     def varies(self) -> Array:
         return self.counts.sum(0) > 0
@@ -74,6 +80,8 @@ class DirichletFamily(Prior):
     variables = {"p": 1}
     vector_fields = {"alpha": 1}
     axis_name = "level"
+    has_levels = True
+    weight_fields = ("alpha",)
 
     def __post_init__(self) -> None:
         if hasattr(self.alpha, "keys"):
@@ -98,6 +106,16 @@ class DirichletFamily(Prior):
         """For each level, the total of its column."""
         sums = np.add.reduceat(amounts, [segment.start for segment in self.segments], axis=-1)
         return np.repeat(sums, self.sizes or amounts.shape[-1], axis=-1)
+
+    def written(self) -> str:
+        if np.ptp(self.alpha):
+            return repr(self)
+        return f"{type(self).__name__}(alpha={self.alpha.flat[0]:g})"
+
+    def of_columns(self, shape: tuple[int, ...], columns: Array) -> Family:
+        """Each level becomes a coin of its own, against all other levels."""
+        rest = self.totals(self.alpha) - self.alpha
+        return BetaBernoulli(self.alpha[..., columns], rest[..., columns])
 
     @staticmethod
     def statistics(rows: Rows, groups: Groups) -> LevelCounts:
@@ -149,11 +167,8 @@ class DirichletFamily(Prior):
         return per_draw(xlogy(self.alpha - 1, values["p"])) - self._log_normaliser().sum()
 
     def random(self, rng: np.random.Generator, draws: int) -> dict[str, Array]:
-        shares = np.empty((draws, *self.alpha.shape))
-        for group in np.ndindex(self.alpha.shape[:-1]):
-            for segment in self.segments:
-                shares[:, *group, segment] = rng.dirichlet(self.alpha[*group, segment], draws)
-        return {"p": shares}
+        shares = [dirichlet_draws(self.alpha[..., own], rng, draws) for own in self.segments]
+        return {"p": np.concatenate(shares, axis=-1)}
 
     def _sticks(self, amounts: Array) -> tuple[Array, Array]:
         """Each level's amount beside that of the later levels, leaving out each last level."""

@@ -24,6 +24,8 @@ class DirichletCategorical(DirichletFamily):
     array([0.6, 0.4])
     """
 
+    outcome = "label"
+
     def read(self, x: Any, y: Any, labels: Sequence[Any] | None) -> tuple[Rows, list[Any]]:
         codes, found = factorise(x, "observations")
         found = respelled(found, self.levels or labels or ())

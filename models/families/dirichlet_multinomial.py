@@ -59,6 +59,10 @@ class DirichletMultinomial(DirichletFamily):
     array([0.75, 0.25])
     """
 
+    outcome = "count"
+    unit = "item"
+    many_columns = True
+
     def read(self, x: Any, y: Any, labels: Sequence[Any] | None) -> tuple[Rows, list[Any]]:
         rows, labels = number_table(dense(x), labels or self.levels)
         require_rows(x, rows, ~(rows < 0), "counts must not be negative")

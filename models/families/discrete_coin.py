@@ -37,6 +37,7 @@ class DiscreteCoin(CoinFamily):
 
     elementwise = False
     discrete = True
+    settings_example = 'masses = {"0.5" = 0.9, "0.75" = 0.1}'
 
     def __post_init__(self) -> None:
         if not isinstance(self.masses, Mapping) or not self.masses:
@@ -51,6 +52,13 @@ class DiscreteCoin(CoinFamily):
             )
         shares = {float(points[i]): masses[i] / masses.sum(0) for i in np.argsort(points)}
         object.__setattr__(self, "masses", shares)
+
+    @classmethod
+    def from_settings(cls, settings: Mapping[str, Any]) -> Self:
+        return cls({float(value): mass for value, mass in settings["masses"].items()})
+
+    def reweighted(self, times: float) -> Self:
+        return type(self)({point: mass**times for point, mass in self.masses.items()})
 
     @cached_property
     def _distribution(self) -> PointMasses:
@@ -132,6 +140,10 @@ class DiscreteCoin(CoinFamily):
             "masses": masses / masses.sum(-1, keepdims=True),
             **vars(statistics),
         }
+
+    @staticmethod
+    def choices(inputs: Mapping[str, Any]) -> int:
+        return len(inputs["points"])
 
     @staticmethod
     def declare(scope: "Scope", given: Any) -> None:

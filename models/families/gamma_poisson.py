@@ -4,7 +4,7 @@ rate ~ Gamma(shape, rate), with mean shape / rate
 x | rate ~ Poisson(rate)
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Self
 
@@ -55,6 +55,8 @@ class Events(Statistics):
     total: Array
     misfit: Array
     """Minus the log likelihood at the mean. It stays small where log factorials would be huge."""
+
+    never_negative = ("count", "total", "misfit")
 
     @classmethod
     def from_log_factorials(cls, count: Array, total: Array, log_factorials: Array) -> Self:
@@ -175,6 +177,8 @@ class GammaPoisson(Prior):
     rate: Any = None
 
     variables = {"rate": 0}
+    outcome = "count"
+    weight_fields = ("shape", "rate")
 
     def __post_init__(self) -> None:
         check_fields(self, positive=("shape", "rate"))
@@ -244,9 +248,6 @@ class GammaPoisson(Prior):
     def mode(self) -> dict[str, Array]:
         return {"rate": np.maximum(self.shape - 1, 0) / self.rate}
 
-    def log_density(self, values: Values) -> Array:
-        return per_draw(self.marginals()["rate"].logpdf(values["rate"]))
-
     def random(self, rng: np.random.Generator, draws: int) -> dict[str, Array]:
         return {"rate": rng.gamma(self.shape, 1 / self.rate, (draws, *np.shape(self.shape)))}
 
@@ -279,6 +280,10 @@ class GammaPoisson(Prior):
             "unit": unit,
             "long_tail": bool(np.any((self.shape < LONG_TAIL_SHAPE) & (total < 1))),
         }
+
+    @staticmethod
+    def has_long_tail(inputs: Mapping[str, Any]) -> bool:
+        return inputs["long_tail"]
 
     @staticmethod
     def declare(scope: "Scope", given: Any) -> None:

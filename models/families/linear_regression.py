@@ -38,7 +38,7 @@ from conjugauge.models.families.normal_defaults import (
     classical_scatter,
     lower_median,
 )
-from conjugauge.models.families.normal_inverse_gamma import NormalInverseGamma
+from conjugauge.models.families.normal_inverse_gamma import NormalInverseGamma, reweighted_scale
 from conjugauge.models.families.normal_inverse_wishart import require_narrow
 from conjugauge.models.numerics.marginals import student_t
 from conjugauge.models.numerics.matrices import (
@@ -150,11 +150,18 @@ class LinearRegression(Prior):
     vector_fields = {"mean": 1, "precision": 2, "root": 2}
     axis_name = "feature"
     elementwise = False
+    conditional = True
     has_response = True
+    weight_fields = ("precision", "shape", "scale")
+    saved_fields = {"root": "precision"}
     statistics = staticmethod(CrossMoments.of)
 
     def __post_init__(self) -> None:
         check_fields(self, positive=("shape", "scale"), real=("mean", "precision"))
+
+    @classmethod
+    def model_name(cls) -> str:
+        return "regression" if cls is LinearRegression else super().model_name()
 
     def read(self, x: Any, y: Any, labels: Sequence[Any] | None) -> tuple[Rows, list[Any]]:
         if y is None:
@@ -225,6 +232,16 @@ class LinearRegression(Prior):
             default(self.scale, np.where(misfit > 0, matched, self.shape * noise)),
             root=root if self.precision is None else None,
         )
+
+    def reweighted(self, times: float) -> Self:
+        return replace(super().reweighted(times), root=self.root * times**0.5)
+
+    @property
+    def has_own_scale(self) -> bool:
+        return self.scale is not None
+
+    def reweighted_default(self, times: float, after: Any) -> Self:
+        return replace(self.reweighted(times), scale=reweighted_scale(self, times, after))
 
     def updated(self, statistics: CrossMoments) -> Self:
         data = _data_root(statistics)

@@ -6,7 +6,7 @@ x | mu, sigma2 ~ Normal(mu, variance sigma2)
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -41,6 +41,12 @@ if TYPE_CHECKING:
 MOST_PSEUDO_ROWS = 10
 
 
+def reweighted_scale(prior: Any, times: float, after: Any) -> Array:
+    """An inverse gamma's scale in which only the share that stands for pseudo-rows has changed."""
+    share = np.minimum(prior.shape / after.shape * after.scale / prior.scale, 1)
+    return prior.scale * (1 + (times - 1) * share)
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class NormalInverseGamma(Prior):
     """The conjugate prior of a mean and variance.
@@ -57,6 +63,8 @@ class NormalInverseGamma(Prior):
     scale: Any = None
 
     variables = {"mu": 0, "sigma2": 0}
+    normal = True
+    weight_fields = ("strength", "shape", "scale")
     statistics = staticmethod(Moments.of)
 
     def __post_init__(self) -> None:
@@ -77,6 +85,13 @@ class NormalInverseGamma(Prior):
             rule = groups.cautious_prior_scatter if in_classifier else groups.prior_scatter
             scale = rule(2 * shape, strength) / 2
         return type(self)(mean, strength, shape, scale)
+
+    @property
+    def has_own_scale(self) -> bool:
+        return self.scale is not None
+
+    def reweighted_default(self, times: float, after: Any) -> Self:
+        return replace(self.reweighted(times), scale=reweighted_scale(self, times, after))
 
     def updated(self, statistics: Moments) -> Self:
         strength, shift = self.strength + statistics.count, statistics.mean - self.mean

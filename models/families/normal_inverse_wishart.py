@@ -28,6 +28,7 @@ from conjugauge.models.core.axes import Axes
 from conjugauge.models.core.errors import InputError, LimitError, UndefinedError, listed
 from conjugauge.models.core.family import check_fields, default
 from conjugauge.models.core.pivots import (
+    bartlett_factors,
     bartlett_pivots,
     covariance_root,
     diagonal_pivot,
@@ -99,6 +100,9 @@ class NormalInverseWishart(Prior):
     vector_fields = {"mean": 1, "scale": 2}
     axis_name = "feature"
     elementwise = False
+    many_columns = True
+    normal = True
+    weight_fields = ("strength", "scale")
     statistics = staticmethod(CrossMoments.of)
 
     def __post_init__(self) -> None:
@@ -166,6 +170,25 @@ class NormalInverseWishart(Prior):
         rule = groups.borrowed_prior_scatter if self.in_classifier else groups.prior_scatter
         return rule(pseudo_rows, strength)
 
+    def of_columns(self, shape: tuple[int, ...], columns: Array) -> Self:
+        scale, dof = self.scale[..., columns, :][..., columns], self.dof - shape[-1] + len(columns)
+        return replace(self, mean=self.mean[..., columns], dof=dof, scale=scale)
+
+    def reweighted(self, times: float) -> Self:
+        least = self._width - 1
+        return replace(super().reweighted(times), dof=least + times * (self.dof - least))
+
+    @property
+    def has_own_scale(self) -> bool:
+        return self.scale is not None
+
+    def reweighted_default(self, times: float, after: Any) -> Self:
+        least = self._width - 1
+        weight = np.asarray((self.dof - least) / (after.dof - least))[..., None]
+        share = np.minimum(weight * diagonal(after.scale) / diagonal(self.scale), 1)
+        change = outer(np.sqrt(1 + (times - 1) * share))
+        return replace(self.reweighted(times), scale=self.scale * change)
+
     def updated(self, statistics: CrossMoments) -> Self:
         strength, shift = self.strength + statistics.count, statistics.mean - self.mean
         share = np.asarray(statistics.count / strength)
@@ -227,9 +250,8 @@ class NormalInverseWishart(Prior):
         return np.asarray(self.dof)[..., None] - self._width + 1 + np.arange(self._width)
 
     def random(self, rng: np.random.Generator, draws: int) -> dict[str, Array]:
-        bartlett = np.tril(rng.standard_normal((draws, *self.scale.shape)), -1)
-        chi = np.sqrt(rng.chisquare(self._bartlett_degrees(), bartlett.shape[:-1]))
-        bartlett += chi[..., None] * np.eye(self._width)
+        degrees = np.broadcast_to(self._bartlett_degrees(), self.scale.shape[:-1])
+        bartlett = bartlett_factors(degrees, rng, draws)
         root = np.linalg.cholesky(self.scale) @ np.linalg.inv(bartlett)
         noise = (self._spread(root, 2) @ rng.standard_normal((draws, *self.mean.shape, 1)))[..., 0]
         return {

@@ -5,7 +5,7 @@ x | mu ~ Normal(mu, noise_sd)
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -18,7 +18,6 @@ from conjugauge.models.core.arrays import (
     as_table,
     by_group,
     dense,
-    per_draw,
     with_own,
 )
 from conjugauge.models.core.errors import InputError, UndefinedError
@@ -48,6 +47,7 @@ class NormalKnownVariance(Prior):
     noise_sd: Any = None
 
     variables = {"mu": 0}
+    normal = True
     statistics = staticmethod(Moments.of)
 
     def __post_init__(self) -> None:
@@ -58,6 +58,9 @@ class NormalKnownVariance(Prior):
     @property
     def _strength(self) -> Array:
         return (self.noise_sd / self.sd) ** 2
+
+    def reweighted(self, times: float) -> Self:
+        return replace(self, sd=self.sd / times**0.5)
 
     def resolved(self, statistics: Moments, labels: Sequence[Any] | None) -> Self:
         if self.explicit:
@@ -89,9 +92,6 @@ class NormalKnownVariance(Prior):
 
     def mode(self) -> dict[str, Array]:
         return {"mu": self.mean}
-
-    def log_density(self, values: Values) -> Array:
-        return per_draw(self.marginals()["mu"].logpdf(values["mu"]))
 
     def random(self, rng: np.random.Generator, draws: int) -> dict[str, Array]:
         return {"mu": rng.normal(self.mean, self.sd, (draws, *np.shape(self.mean)))}

@@ -1,27 +1,26 @@
-"""The families by name, as files and the command line give them."""
+"""Every family that has been defined, in this package or anywhere else."""
 
-from conjugauge.models.core.prior import Prior
-from conjugauge.models.families.beta_bernoulli import BetaBernoulli
-from conjugauge.models.families.dirichlet_categorical import DirichletCategorical
-from conjugauge.models.families.dirichlet_multinomial import DirichletMultinomial
-from conjugauge.models.families.discrete_coin import DiscreteCoin
-from conjugauge.models.families.gamma_poisson import GammaPoisson
-from conjugauge.models.families.linear_regression import LinearRegression
-from conjugauge.models.families.normal_inverse_gamma import NormalInverseGamma
-from conjugauge.models.families.normal_inverse_wishart import NormalInverseWishart
-from conjugauge.models.families.normal_known_variance import NormalKnownVariance
+import inspect
+import pkgutil
+from functools import cache
+from importlib import import_module
 
-FAMILIES: dict[str, type[Prior]] = {
-    family.__name__: family  # type: ignore[type-abstract]
-    for family in (
-        BetaBernoulli,
-        DiscreteCoin,
-        DirichletCategorical,
-        DirichletMultinomial,
-        GammaPoisson,
-        NormalKnownVariance,
-        NormalInverseGamma,
-        NormalInverseWishart,
-        LinearRegression,
-    )
-}
+from conjugauge.models.core.prior import DEFINED, Prior
+
+
+@cache
+def _load_own() -> None:
+    package = import_module(__package__)
+    for module in pkgutil.iter_modules(package.__path__):
+        import_module(f"{__package__}.{module.name}")
+
+
+def families() -> dict[str, type[Prior]]:
+    """By class name, as a model file gives it."""
+    _load_own()
+    return {name: own for name, own in sorted(DEFINED.items()) if not inspect.isabstract(own)}
+
+
+def families_of_one_column() -> dict[str, type[Prior]]:
+    """By model name, those that can be fitted to a table's target."""
+    return {own.model_name(): own for own in families().values() if not own.many_columns}

@@ -19,7 +19,7 @@ from conjugauge.models.numerics.matrices import log_det
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class SharedCovariance(NormalInverseWishart):
+class SharedCovariance(NormalInverseWishart, standalone=False):
     @staticmethod
     def _pool(by_group: Any, event_axes: int) -> Any:
         return by_group.sum(-1 - event_axes)

@@ -19,6 +19,8 @@ class Moments(Statistics):
     mean: Array
     scatter: Array
 
+    never_negative = ("count", "scatter")
+
     @classmethod
     def of(cls, rows: Rows, groups: Groups) -> "Moments":
         if not sparse.issparse(rows):
@@ -70,6 +72,8 @@ class CrossMoments(Statistics):
     count: Array
     mean: Array
     scatter: Array
+
+    never_negative = ("count",)
 
     @classmethod
     def of(cls, rows: Rows, groups: Groups) -> "CrossMoments":

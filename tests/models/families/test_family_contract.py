@@ -1,4 +1,4 @@
-"""What holds for all nine families."""
+"""What holds for every family in the registry."""
 
 import numpy as np
 import pytest
