@@ -152,6 +152,7 @@ def simulated(rows: int, columns: int = 20) -> tuple[pd.DataFrame, Any]:
 def speed() -> None:
     heading("table", "fit, ms", "theirs", "ratio", "predict_proba", "theirs", "explain")
     cases = {f"{rows:,} x 20": simulated(rows) for rows in (1_000, 10_000, 100_000)}
+    cases["5,000 x 100"] = simulated(5_000, 100)
     cases |= {own[1]: table(own) for own in DEVELOPMENT if own[1] in ("iris", "brca", "Chile")}
     for name, (x, y) in cases.items():
         ours, theirs = MODELS["calibrated"](), CalibratedClassifierCV(GaussianNB())

@@ -14,7 +14,7 @@ from conjugauge.models.classifiers.calibration import (
     weighed_apart,
 )
 from conjugauge.models.classifiers.classifier import ClassifierPosterior
-from conjugauge.models.classifiers.column_terms import column_terms_without
+from conjugauge.models.classifiers.column_terms import column_terms_without, log_prob_without
 from conjugauge.models.classifiers.labelled import Labelled
 from conjugauge.models.classifiers.weight_fit import fit_weights
 from conjugauge.models.core.arrays import Array, batches, ratio
@@ -143,7 +143,7 @@ def held_out_evidence(posterior: ClassifierPosterior, rows: Labelled) -> Array:
             if weighed_apart(term, by_column):
                 own = column_terms_without(family, encoded.rows, index)
             else:
-                own = together(family.log_predictive_without(encoded.rows, index), encoded)
+                own = together(log_prob_without(family, encoded.rows, index), encoded)
             if (share < 1).any():
                 # Part of a copy cannot leave exactly, so it goes that part of the way.
                 within = log_likelihoods(term, family.predictive(), encoded, by_column)

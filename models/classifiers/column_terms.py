@@ -1,5 +1,6 @@
 """A factor's log likelihood, taken apart by column. Arrays are (column, class, row)."""
 
+from collections.abc import Iterator
 from dataclasses import fields, replace
 from typing import Any
 
@@ -7,7 +8,8 @@ import numpy as np
 from scipy import sparse
 from scipy.special import betaln, xlogy
 
-from conjugauge.models.core.arrays import Array, Rows, dense, ratio
+from conjugauge.models.core.arrays import Array, Rows, batches, dense, ratio
+from conjugauge.models.families.beta_bernoulli import Bernoulli, BetaBernoulli
 from conjugauge.models.families.dirichlet import Multinomial
 from conjugauge.models.families.dirichlet_categorical import DirichletCategorical
 from conjugauge.models.families.dirichlet_multinomial import DirichletMultinomial, PolyaUrn
@@ -23,6 +25,8 @@ def column_terms(family: Any, distribution: Any, rows: Rows) -> Array:
     if isinstance(family, DirichletMultinomial):
         return _of_counts(distribution, np.nan_to_num(dense(rows)))
     rows = dense(rows)
+    if isinstance(distribution, Bernoulli):
+        return _of_coins(distribution.success, distribution.failure, rows)
     if isinstance(distribution, IndependentT):
         return _of_student_t(distribution, rows)
     each = (_column(distribution, j, rows).log_prob(rows[:, [j]]) for j in range(rows.shape[1]))
@@ -39,18 +43,41 @@ def column_terms_without(family: Any, rows: Rows, index: Array) -> Array:
         terms[:, index, every] = own[:, index, every]
         return terms
     rows = dense(rows)
+    if isinstance(family, BetaBernoulli):
+        a, b = family.a, family.b
+        terms = _of_coins(a / (a + b), b / (a + b), rows)
+        own = _of_coins((a - 1) / (a + b - 1), (b - 1) / (a + b - 1), rows)
+        terms[:, index, every] = own[:, index, every]
+        return terms
     if not isinstance(family, NormalInverseGamma):
         columns = ((_column(family, j, rows), rows[:, [j]]) for j in range(rows.shape[1]))
         return np.array([own.log_predictive_without(x, index).T for own, x in columns])
     terms = _of_student_t(family.predictive(), rows)
+    for label, members, own in _own_student_t(family, rows, index):
+        terms[:, label, members] = own.T
+    return terms
+
+
+def log_prob_without(family: Any, rows: Rows, index: Array) -> Array:
+    """`family.log_predictive_without`, but quick and in little memory for many normal columns."""
+    if not isinstance(family, NormalInverseGamma):
+        return family.log_predictive_without(rows, index)
+    log_prob = family.predictive().log_prob(rows)
+    for label, members, own in _own_student_t(family, rows, index):
+        log_prob[members, label] = own.sum(1)
+    return log_prob
+
+
+def _own_student_t(family: Any, rows: Rows, index: Array) -> Iterator[tuple[int, Array, Array]]:
+    """A class, some of its rows, and their (row, column) terms once they have left it."""
     parameters = np.broadcast_arrays(family.mean, family.strength, family.shape, family.scale)
     for label in np.unique(index):
         mean, strength, shape, scale = (values[label] for values in parameters)
         members = np.flatnonzero(index == label)
-        distance = (rows[members] - mean) ** 2 / (2 * scale)
-        own = log_t_without(distance, 1 / strength, 2 * shape, np.log(2 * scale))
-        terms[:, label, members] = np.where(np.isnan(distance), 0, own).T
-    return terms
+        for batch in batches(len(members), rows.shape[1]):
+            distance = (dense(rows[members[batch]]) - mean) ** 2 / (2 * scale)
+            own = log_t_without(distance, 1 / strength, 2 * shape, np.log(2 * scale))
+            yield label, members[batch], np.where(np.isnan(distance), 0, own)
 
 
 def _column(model: Any, column: int, rows: Array) -> Any:
@@ -73,6 +100,12 @@ def _of_student_t(distribution: IndependentT, rows: Array) -> Array:
     if (missing := np.isnan(columns)).any():
         np.copyto(terms, 0, where=missing)
     return terms
+
+
+def _of_coins(success: Array, failure: Array, rows: Array) -> Array:
+    outcomes = np.stack([xlogy(1, failure.T), xlogy(1, success.T), np.zeros(success.T.shape)], -1)
+    codes = np.fmin(rows.T, 2).astype(np.intp, order="C")
+    return np.array([own.take(seen, axis=1) for own, seen in zip(outcomes, codes, strict=True)])
 
 
 def _of_levels(family: DirichletCategorical, log_shares: Array, rows: sparse.csr_array) -> Array:

@@ -94,11 +94,12 @@ def test_the_weights_are_those_of_a_general_optimiser(seed, width, classes):
     truth, counts = rng.integers(classes, size=60), rng.integers(1, 4, 60) * 1.0
     terms = rng.normal(size=(width, classes, 60))
     terms[:, truth, np.arange(60)] += rng.normal(size=(width, 1))
+    [common], _ = weight_fit.fit_weights(terms.sum(0)[None], truth, counts, np.zeros(classes))
 
     def loss(point):
         weights, offsets = point[:width], point[width:]
         log_proba = special.log_softmax(np.tensordot(weights, terms, 1).T + offsets, axis=1)
-        penalty = weight_fit.TOWARDS_MEAN * width * weights.var()
+        penalty = weight_fit.towards_mean(common) * width * weights.var()
         penalty += weight_fit.TOWARDS_ONE * (weights.mean() - 1) ** 2
         penalty += weight_fit.TOWARDS_NO_OFFSET * offsets @ offsets
         return penalty / 2 - counts @ log_proba[np.arange(60), truth]
