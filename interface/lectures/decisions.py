@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.integrate import simpson
 from scipy.optimize import bisect
-from scipy.special import ndtr
+from scipy.special import ndtr, softmax
 
 import conjugauge as cg
 from conjugauge.lectures.examples import COVARIANCES, clouds
@@ -21,6 +21,7 @@ from conjugauge.lectures.sampled_models import (
 )
 
 REJECT_COST = 0.2
+RIVAL_ODDS = 10
 
 
 def _switch(changed: Callable[[float], Any], low: float, high: float) -> float:
@@ -42,9 +43,8 @@ def fewest_mistakes(fits: SampledModels) -> Case:
         model, draws = fits[name]
         proba = model.predict_proba([point])[0]
         lines.append(
-            derived(
+            shown(
                 f"P(mistake) at (1.5, 1.5), {name}",
-                1 - proba.max(),
                 cg.decide(proba).expected_loss,
                 1 - sampled_proba(draws, point).max(),
             )
@@ -53,6 +53,16 @@ def fewest_mistakes(fits: SampledModels) -> Case:
         model = fits.models[name]
         decision = cg.decide(model.predict_proba(new.x), classes=model.classes_)
         lines.append(shown(f"error rate, {name}", decision.error_rate(new.y)))
+    model = fits.models["full covariance"]
+    proba = model.predict_proba(new.x)
+    decision = cg.decide(proba, classes=model.classes_)
+    rate, count = decision.error_rate(new.y), len(model.classes_)
+    rivals = [
+        cg.decide(softmax(np.log(proba) + tilt, axis=1), classes=model.classes_).error_rate(new.y)
+        for tilt in np.log(RIVAL_ODDS) * np.r_[np.eye(count), -np.eye(count)]
+    ]
+    quantity = f"least error rate if one class's odds are moved {RIVAL_ODDS}-fold"
+    lines.append(claimed(quantity, "higher", min(rivals) > rate, min(rivals)))
     return Case(
         "Fewest mistakes",
         "Choose the most probable class, and the chance of a mistake is 1 minus its probability. "

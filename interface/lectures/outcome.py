@@ -4,12 +4,13 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import cached_property
 from textwrap import fill
 from typing import Any
 
 import pandas as pd
 
-from conjugauge.analysis.report.pages import render
+from conjugauge.analysis.report.pages import image_uri, render
 
 ROUNDING = 1e-9
 
@@ -25,6 +26,14 @@ class Line:
     """None for a quantity that is no average over a posterior, such as a mode."""
     matches: bool | None = None
     """Whether the closed form gives what the lecture says. None where it says nothing."""
+    allowed: float | None = None
+    """How far Monte Carlo error may take `sampled` from the closed form. None if not compared."""
+
+    @property
+    def sampled_matches(self) -> bool | None:
+        if self.sampled is None or self.allowed is None:
+            return None
+        return abs(self.sampled - self.closed_form) <= self.allowed
 
     def cells(self) -> list[str]:
         values = (self.closed_form, self.sampled)
@@ -63,7 +72,11 @@ def shown(quantity: str, closed_form: Any, sampled: Any = None) -> Line:
 @dataclass(frozen=True)
 class Picture:
     description: str
-    uri: str
+    figure: Any
+
+    @cached_property
+    def uri(self) -> str:
+        return image_uri(self.figure)
 
 
 @dataclass(frozen=True)
@@ -79,6 +92,10 @@ class Case:
     @property
     def misses(self) -> list[Line]:
         return [line for line in self.lines if line.matches is False]
+
+    @property
+    def sampled_misses(self) -> list[Line]:
+        return [line for line in self.lines if line.sampled_matches is False]
 
 
 @dataclass(frozen=True)
@@ -102,24 +119,26 @@ class Lectures:
     models: Sequence[Checked]
     seed: int
     alpha: float
-    """The chance that any model disagrees when all is well."""
+    """The chance that any model or MCMC value disagrees when all is well."""
 
     @property
     def verdict(self) -> str:
-        """The worst model's, or "disagrees" if a closed form misses its lecture value."""
+        """The worst model's, or "disagrees" if any two columns of a line are apart."""
         found = {model.verdict for model in self.models}
-        if "disagrees" in found or any(case.misses for case in self.cases):
+        if "disagrees" in found or any(case.misses or case.sampled_misses for case in self.cases):
             return "disagrees"
         return "inconclusive" if "inconclusive" in found else "agrees"
 
     @property
     def summary(self) -> str:
         compared = [x.matches for case in self.cases for x in case.lines if x.matches is not None]
+        lines = (line for case in self.cases for line in case.lines)
+        sampled = [x.sampled_matches for x in lines if x.sampled_matches is not None]
         agreeing = sum(model.verdict == "agrees" for model in self.models)
         return (
             f"{sum(compared)} of {len(compared)} closed forms match the lectures. MCMC agrees with "
-            f"the closed form in {agreeing} of {len(self.models)} models, at a false-alarm level "
-            f"of {self.alpha:g} over all of them."
+            f"the closed form in {agreeing} of {len(self.models)} models and {sum(sampled)} of "
+            f"{len(sampled)} values, at a false-alarm level of {self.alpha:g} over all of them."
         )
 
     @property
@@ -129,10 +148,18 @@ class Lectures:
             for case in self.cases
             for line in case.misses
         ]
+        missed += [
+            f"{case.topic}: MCMC gives {line.sampled:.4g} for {line.quantity}, more than "
+            f"{line.allowed:.2g} from the closed form, {line.closed_form:.4g}."
+            for case in self.cases
+            for line in case.sampled_misses
+        ]
         return missed + [f"{m.name}: {m.reason}" for m in self.models if m.verdict != "agrees"]
 
     def verdict_of(self, case: Case) -> str | None:
-        """The worst among the models that a case uses."""
+        """The worst among the models that a case uses, and its own MCMC values."""
+        if case.sampled_misses:
+            return "disagrees"
         found = {model.verdict for model in self.models if model.name in case.models}
         return next((v for v in ("disagrees", "inconclusive", "agrees") if v in found), None)
 

@@ -1,20 +1,26 @@
 """Sample and check every model, then work through the cases."""
 
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy.special import stdtrit
 from tqdm import tqdm
 
 import conjugauge as cg
 from conjugauge.lectures import classifiers, coins, decisions, families, simulation
 from conjugauge.lectures.examples import fitted_models
-from conjugauge.lectures.outcome import Checked, Lectures
+from conjugauge.lectures.outcome import ROUNDING, Case, Checked, Lectures
 from conjugauge.lectures.sampled_models import SampledModels
 from conjugauge.models.core.arrays import Values
 from conjugauge.models.core.closed_form import posterior_of
 from conjugauge.models.core.validation import checked_seed
 
 ALPHA = 0.01
+SHARE_OF_VALUES = 0.2
+"""Of that level, for the MCMC column. The rest is for the checks of the models."""
+BATCHES = 8
 CASES = (
     coins.probability_rules,
     coins.expectation,
@@ -55,11 +61,33 @@ def work_through(seed: int | None = None, progress: bool = True) -> Lectures:
     with tqdm(models.items(), bar_format=shown, leave=False, disable=not progress) as bar:
         for name, model in bar:
             bar.set_description(name)
-            result = cg.verify(model, seed=seed, alpha=ALPHA / len(models), progress=False)
+            alpha = ALPHA * (1 - SHARE_OF_VALUES) / len(models)
+            result = cg.verify(model, seed=seed, alpha=alpha, progress=False)
             checked.append(_checked(name, model, result))
             draws[name] = _pooled_chains(result.trace)
     fits = SampledModels(models, draws, np.random.default_rng(seed))
-    return Lectures([case(fits) for case in CASES], checked, seed, ALPHA)
+    cases = [work(fits) for work in CASES]
+    values = sum(line.sampled is not None for case in cases if case.models for line in case.lines)
+    alpha = ALPHA * SHARE_OF_VALUES / max(values, 1)
+    cases = [_compared(case, work, fits, alpha) for case, work in zip(cases, CASES, strict=True)]
+    return Lectures(cases, checked, seed, ALPHA)
+
+
+def _compared(
+    case: Case, work: Callable[[SampledModels], Case], fits: SampledModels, alpha: float
+) -> Case:
+    """Working a case again on each batch of draws gives the Monte Carlo error of any value."""
+    if not case.models or all(line.sampled is None for line in case.lines):
+        return case
+    batches = [work(fits.batch(number, BATCHES)).lines for number in range(BATCHES)]
+    lines = []
+    for line, *again in zip(case.lines, *batches, strict=True):
+        if line.sampled is not None:
+            error = np.std([own.sampled for own in again], ddof=1) / BATCHES**0.5
+            allowed = stdtrit(BATCHES - 1, 1 - alpha / 2) * error
+            line = replace(line, allowed=float(allowed) + ROUNDING * (1 + abs(line.closed_form)))
+        lines.append(line)
+    return replace(case, lines=lines)
 
 
 def _pooled_chains(trace: Any) -> Values:

@@ -2,13 +2,12 @@
 
 import copy
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
 
-from conjugauge.analysis.report.pages import image_uri
 from conjugauge.lectures.outcome import Picture
 from conjugauge.models.core.arrays import Array, Values
 
@@ -22,6 +21,14 @@ class SampledModels:
 
     def __getitem__(self, name: str) -> tuple[Any, Values]:
         return self.models[name], self.draws[name]
+
+    def batch(self, number: int, count: int) -> "SampledModels":
+        """One of several runs of consecutive draws."""
+        draws = {
+            model: {name: np.array_split(x, count)[number] for name, x in values.items()}
+            for model, values in self.draws.items()
+        }
+        return replace(self, draws=draws)
 
     def coin(self, name: str) -> tuple[Any, Array]:
         return self.models[name], self.draws[name]["theta"]
@@ -59,7 +66,7 @@ def new_axes(xlabel: str = "", ylabel: str = "") -> Any:
 def picture(ax: Any, description: str) -> Picture:
     if ax.get_legend() is None and not ax.figure.legends and ax.get_legend_handles_labels()[0]:
         ax.legend(frameon=False, fontsize="small")
-    return Picture(description, image_uri(ax.figure))
+    return Picture(description, ax.figure)
 
 
 def overlay(ax: Any, distribution: Any, draws: Array, label: str, colour: str = "C0") -> None:

@@ -85,7 +85,7 @@ def test_every_family_and_classifier_is_checked_and_used(lectures):
 def test_all_models_share_one_false_alarm_level(worked):
     lectures, levels = worked
     assert len(levels) == len(lectures.models)
-    assert sum(levels) == pytest.approx(lectures.alpha)
+    assert sum(levels) + run.SHARE_OF_VALUES * run.ALPHA == pytest.approx(lectures.alpha)
 
 
 def test_real_mcmc_on_the_coins(only_two_coins):
@@ -102,6 +102,18 @@ def test_a_wrong_sampler_makes_the_lectures_disagree(only_two_coins, monkeypatch
     lectures = work_through(seed=1, progress=False)
     assert lectures.verdict == "disagrees"
     assert "HHTH, uniform: theta is" in str(lectures)
+
+
+def test_an_mcmc_value_far_from_its_closed_form_disagrees(lectures, only_two_coins, monkeypatch):
+    lines = [line for case in lectures.cases if case.models for line in case.lines]
+    assert all(line.sampled_matches for line in lines if line.sampled is not None)
+    pooled = run._pooled_chains
+    monkeypatch.setattr(cg, "verify", check_exact_draws)
+    monkeypatch.setattr(run, "_pooled_chains", lambda x: {"theta": 0.9 * pooled(x)["theta"]})
+    wrong = work_through(seed=1, progress=False)
+    assert {model.verdict for model in wrong.models} == {"agrees"}
+    assert wrong.verdict == "disagrees"
+    assert "MCMC gives 0.6" in str(wrong) or "MCMC gives 0.59" in str(wrong)
 
 
 def test_a_missed_lecture_value_disagrees_whatever_the_draws_say(lectures):
