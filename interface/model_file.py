@@ -42,7 +42,7 @@ NEW_DEFAULTS = (
     "posterior and predictions differ from those of the release that saved it."
 )
 KEYS = {
-    "family": ("prior", "groups", "labels", "statistics"),
+    "family": ("prior", "groups", "labels", "statistics", "sized"),
     "classifier": (
         "prediction",
         "calibration",
@@ -108,6 +108,7 @@ def dumps(saved: Saved) -> str:
     elif isinstance(posterior, Posterior):
         content |= {"model": "family", "prior": posterior.family, "groups": posterior.groups}
         content |= {"labels": posterior.labels, "statistics": posterior.statistics}
+        content |= {"sized": True} if posterior.sized else {}
     else:
         raise InputError(
             f"save takes a fitted classifier or a posterior; got {type(posterior).__name__}"
@@ -285,7 +286,9 @@ def _positions(values: Any, what: str, width: int) -> Array:
 def _source(source: Any, posterior: Any) -> dict[str, Any]:
     _list(source.get("by", []), "by columns", str)
     if "numbers" in source or "levels" in source:
-        width = 1 + len(_distinct(source["numbers"], "numbers", str))
+        width = (source.get("intercept") is not False) + len(
+            _distinct(source["numbers"], "numbers", str)
+        )
         width += sum(len(_distinct(own, "levels", str)[1:]) for own in source["levels"].values())
         if width != len(posterior.labels) or not all(source["levels"].values()):
             raise ValueError("its numbers and levels do not match its coefficients")
@@ -318,7 +321,10 @@ def _read_family(content: Mapping[str, Any]) -> Posterior:
         raise ValueError("its groups or labels do not suit its prior")
     width = None if labels is None else len(labels)
     statistics = _statistics(content["statistics"], family, len(groups or [None]), width)
-    return Posterior(family, statistics, groups, labels)
+    sized = content.get("sized", False)
+    if not isinstance(sized, bool) or (sized and not family.size_name):
+        raise ValueError("its prior takes no trials or exposure")
+    return Posterior(family, statistics, groups, labels, sized=sized)
 
 
 def _read_classifier(content: Mapping[str, Any]) -> ClassifierPosterior:

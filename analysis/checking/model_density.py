@@ -18,6 +18,7 @@ POINTS = 6
 # A wall or a transform may cut off only a corner of the posterior.
 SUPPORT_POINTS = 1000
 MOST_SUPPORT_VALUES = 2_000_000
+LEAST_PRECISE_LOG_MASS = -700
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ class DensityGap:
 
     cut_off: str | None = None
     """What rules out part of the posterior, if anything does."""
+    of: str = "the model"
 
     @property
     def matches(self) -> bool:
@@ -46,15 +48,17 @@ def compare_own_density(posterior: ClosedForm) -> DensityGap:
         model = np.sum([block.log_density(own) for block, own in pairs], axis=0)
     free = plan.gather(iter(points))
     jacobian = sum(plan.log_jacobians(free))
-    return _gap(model - jacobian, posterior, plan.constrain(free))
+    return density_gap(model - jacobian, posterior, plan.constrain(free))
 
 
-def _gap(model: Array, posterior: ClosedForm, values: Values) -> DensityGap:
+def density_gap(model: Array, posterior: ClosedForm, values: Values) -> DensityGap:
     with np.errstate(all="ignore"):
         exact = posterior.log_density(values)
         nudged = posterior.log_density({name: x * (1 - 4e-16) for name, x in values.items()})
     # A draw at the very edge, or a value that is ruled out, has no finite density on either side.
     finite = np.isfinite(exact)
+    if posterior.factors[0].prior.discrete:
+        finite &= exact > LEAST_PRECISE_LOG_MASS
     if not finite.any():
         return DensityGap(0.0, 0.0)
     noise = np.nan_to_num(abs(nudged[finite] - exact[finite]), posinf=0).max()
@@ -81,18 +85,25 @@ class SampledModel:
         from conjugauge.analysis.references.terms import ModelDensity
 
         wanted = {names.get(name, name): name for name in posterior.variables}
-        if set(self.graphs.variables) != set(wanted):
-            raise InputError(
-                f"to compare densities, the model's free variables must be {listed(wanted)}; they "
-                f"are {listed(self.graphs.variables)}. Map other names with names=, or leave out "
-                f"model="
-            )
         count = int(np.clip(MOST_SUPPORT_VALUES // posterior.size, POINTS, SUPPORT_POINTS))
-        values = posterior.random(np.random.default_rng(0), count)
-        dataset = posterior.dataset({name: x[None] for name, x in values.items()})
-        theirs = {k: x[0] for k, x in aligned(dataset, self.graphs.variables, wanted).items()}
-        density = ModelDensity(self.graphs)(theirs)
-        gap = _gap(density[:POINTS], posterior, {name: x[:POINTS] for name, x in values.items()})
+        values, jacobian = posterior.random(np.random.default_rng(0), count), 0
+        if set(self.graphs.variables) == set(wanted):
+            dataset = posterior.dataset({name: x[None] for name, x in values.items()})
+            theirs = {k: x[0] for k, x in aligned(dataset, self.graphs.variables, wanted).items()}
+        else:
+            # The posterior's own textbook model may sample a precision, an index or single columns.
+            theirs, jacobian = posterior.textbook_point(values)
+            shapes = {name: x.shape[1:] for name, x in theirs.items()}
+            derived = {variable.name for variable in self.graphs.model.deterministics}
+            if shapes != self.graphs.shapes or not set(wanted) <= derived | set(shapes):
+                raise InputError(
+                    f"to compare densities, the model's free variables must be {listed(wanted)}; "
+                    f"they are {listed(self.graphs.variables)}. Map other names with names=, or "
+                    "leave out model="
+                )
+        density = ModelDensity(self.graphs)(theirs) + jacobian
+        first = {name: x[:POINTS] for name, x in values.items()}
+        gap = density_gap(density[:POINTS], posterior, first)
 
         with np.errstate(all="ignore"):
             usable = np.isfinite(posterior.log_density(values))
@@ -120,7 +131,7 @@ def with_density(result: Result, gap: DensityGap) -> Result:
     result = replace(result, density_gap=gap.size)
     if not gap.matches:
         cause = (
-            gap.cut_off or f"the model's log density departs from the exact one by {gap.size:.3g}"
+            gap.cut_off or f"{gap.of}'s log density departs from the exact one by {gap.size:.3g}"
         )
         description = f"{cause}, so the model or the formula is at fault, not the sampler"
         findings = [Finding("the model", "density", description, 0.0), *result.findings]

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from conjugauge.analysis.checking.textbook import Excerpt
 from conjugauge.analysis.report.content import (
     Section,
     Table,
@@ -18,6 +19,9 @@ from conjugauge.analysis.report.content import (
     short,
 )
 from conjugauge.analysis.report.context import Context
+from conjugauge.analysis.report.fitted_rows import FittedRows
+from conjugauge.analysis.report.ranking import Ranking, chance
+from conjugauge.analysis.report.statements import statements
 from conjugauge.models.classifiers.classifier import ClassifierPosterior
 from conjugauge.models.core.family import Family
 from conjugauge.models.core.posterior import Posterior
@@ -41,12 +45,15 @@ def data_and_model(context: Context) -> Section:
     else:
         assert isinstance(posterior, Posterior)
         groups = f" in {counted(len(posterior.groups), 'group')}" if posterior.groups else ""
-        total = counted(context.fitted_sizes.sum(), posterior.family.unit)
+        total = counted(context.fitted_sizes.sum(), posterior.family_of_rows.unit)
         lead = f"{type(posterior.family).__name__} was fitted to {total}{groups}"
         row = [", ".join(posterior.variables), _written(posterior.prior, posterior.explicit)]
         blocks.append(Table("Prior", ["Parameters", "Prior"], [row], 2))
     if not posterior.explicit:
         blocks.append("* A default prior, which took its location or scale from the data.")
+    # A verdict has already imported PyMC.
+    if context.result is not None and context.given_rows and not context.given_rows.blank.all():
+        blocks.append(_textbook_statements(context.given_rows))
     if context.group_labels is not None:
         blocks.insert(0, _sizes(context))
     if context.is_sample and context.given_rows is not None:
@@ -60,13 +67,25 @@ def data_and_model(context: Context) -> Section:
     )
 
 
+def _textbook_statements(rows: FittedRows) -> Table:
+    blocks = [block for block in (rows.label_block, *rows.blocks) if block is not None]
+    # With weights, each observed variable would be a Potential.
+    parts = (
+        (b.factor, b.rows, replace(b.groups, weights=np.ones(len(b.groups.index)))) for b in blocks
+    )
+    caption = "The textbook model, with a term for each row, as PyMC writes it for a few columns"
+    return statements(Excerpt.of(parts).model(), caption)
+
+
 def _sizes(context: Context) -> Table:
     labels, sizes = context.group_labels or (), context.fitted_sizes
     largest = np.sort(np.argsort(-sizes, kind="stable")[:MOST_GROUPS])
     kind, kinds = ("Class", "classes") if context.classifier else ("Group", "groups")
     rows = [[short(labels[i]), datum(sizes[i]), f"{sizes[i] / sizes.sum():.1%}"] for i in largest]
     caption = f"The {len(rows)} largest {kinds}" if len(rows) < len(sizes) else kinds.title()
-    return Table(caption, [kind, "Count", "Share"], rows)
+    fitted: Any = context.posterior
+    amount = fitted.family.size_name.title() if getattr(fitted, "sized", False) else "Count"
+    return Table(caption, [kind, amount, "Share"], rows)
 
 
 def _classifier_blocks(context: Context, posterior: ClassifierPosterior) -> list[Any]:
@@ -133,14 +152,14 @@ def contrasts(context: Context) -> Section | None:
         numbers = [
             number(contrast.mean, high - low),
             between(low, high),
-            _chance(contrast.probability),
+            chance(contrast.probability),
         ]
         rows.append([name, short(first), short(second), *numbers])
-    name, first, second, _, interval, chance = rows[
+    name, first, second, _, interval, surest = rows[
         int(np.argmax([abs(contrast.probability - 0.5) for contrast in found]))
     ]
     lead = (
-        f"The probability that {name} is higher in {first} than in {second} is {chance}, and the "
+        f"The probability that {name} is higher in {first} than in {second} is {surest}, and the "
         f"95% interval of the difference is {interval}."
     )
     possible = len(levels) * len(groups) * (len(groups) - 1) // 2
@@ -148,10 +167,7 @@ def contrasts(context: Context) -> Section | None:
     if possible > len(rows):
         caption += f": {len(rows)} of {possible:,} contrasts, among the largest groups"
     head = ["Parameter", "First", "Second", "Mean", "95% interval", "P(above 0)"]
-    return Section("Contrasts", lead, [Table(caption, head, rows, 3)])
-
-
-def _chance(probability: float) -> str:
-    if 0.0005 < probability < 0.9995:
-        return f"{probability:.3f}"
-    return "under 0.001" if probability < 0.5 else "over 0.999"
+    section = Section("Contrasts", lead, [Table(caption, head, rows, 3)])
+    if (ranking := Ranking.of(posterior)) is not None:
+        section.blocks.append(ranking.shown())
+    return section

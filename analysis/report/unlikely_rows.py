@@ -173,6 +173,8 @@ def _previews(context: Context, chosen: Array) -> list[str]:
         return [plot_label(", ".join(row) + more, 120) for row in shown]
     [block] = context.rows.blocks
     rows = dense(as_table(block.rows)[chosen])
+    if block.conditional and (size_name := block.factor.prior.size_name):
+        return [f"{datum(count)}; {size_name}: {datum(size)}" for size, count in rows]
     if block.axis is None:
         return [datum(row[-1]) for row in rows]
     return [

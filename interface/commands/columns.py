@@ -13,6 +13,7 @@ from conjugauge.commands.model_names import CLASSIFIER_MODELS, CLASSIFIERS
 from conjugauge.commands.terminal import assignments
 from conjugauge.models.classifiers.schema import KINDS
 from conjugauge.models.core.errors import InputError, require_choice
+from conjugauge.models.families.registry import families_of_one_column
 from conjugauge.readers.tables import TableFile, open_table
 
 SAMPLE_ROWS = 50_000
@@ -33,12 +34,23 @@ class Columns:
     no_weights: bool
     seed: int
     notes: list[str] = field(default_factory=list)
+    size: str | None = None
+    """The column of trials or exposure."""
+    size_flag: str | None = None
+    """The option that would name one, if the model takes it."""
     rows: int = 0
     sample: pd.DataFrame = field(default_factory=pd.DataFrame)
     """After a pass, all rows or a random sample of them, for the report."""
 
     @classmethod
-    def of(cls, options: argparse.Namespace, uses_features: bool) -> "Columns":
+    def of(
+        cls, options: argparse.Namespace, uses_features: bool, size_name: str | None = None
+    ) -> "Columns":
+        for name in {"trials", "exposure"} - {size_name}:
+            if getattr(options, name):
+                known = families_of_one_column().items()
+                models = " or ".join(model for model, own in known if own.size_name == name)
+                raise InputError(f"--{name} goes with --model {models}")
         table = open_table(
             options.file,
             encoding=options.encoding,
@@ -48,7 +60,10 @@ class Columns:
         )
         target, by = table.find(options.target), [table.find(name) for name in options.by]
         weights = options.weights and table.find(options.weights)
-        taken = [target, *by, *[weights] * bool(weights)]
+        size = (options.trials or options.exposure) and table.find(
+            options.trials or options.exposure
+        )
+        taken = [target, *by, *filter(None, [weights, size])]
         listed = [
             n
             for item in options.features or ()
@@ -59,7 +74,8 @@ class Columns:
             raise InputError(f"--model {options.model} fits the target alone; for groups use --by")
         for name in taken:
             if (taken + features).count(name) > 1:
-                raise InputError(f"{name!r} can be only one of target, feature, group and weights")
+                roles = f"group, weights and {size_name}" if size else "group and weights"
+                raise InputError(f"{name!r} can be only one of target, feature, {roles}")
         kinds = {
             table.find(k): v.lower()
             for k, v in assignments(options.kind, "--kind", "COLUMN=KIND").items()
@@ -83,14 +99,17 @@ class Columns:
             options.no_weights,
             options.seed,
             notes,
+            size,
+            size_name and f"--{size_name}",
         )
 
     def chunks(self, *, numeric_target: bool) -> Iterator[pd.DataFrame]:
         numbers = [name for name, kind in self.kinds.items() if kind in ("gaussian", "poisson")]
-        numbers += [self.target] * numeric_target + [self.weights or ""] * bool(self.weights)
+        amounts = [name for name in (self.weights, self.size) if name]
+        numbers += [self.target] * numeric_target + amounts
         labels = self.by + [self.target] * (not numeric_target)
         strings = [name for name, kind in self.kinds.items() if kind == "categorical"]
-        wanted = [self.target, *self.features, *self.by, *[self.weights or ""] * bool(self.weights)]
+        wanted = [self.target, *self.features, *self.by, *amounts]
         suspects = self._possible_counts()
         wanted = self.table.columns if suspects else wanted
         most = max(min(SAMPLE_ROWS, SAMPLE_CELLS // len(wanted)), 1000)
@@ -129,7 +148,13 @@ class Columns:
     def _possible_counts(self) -> list[str]:
         if self.weights or self.no_weights:
             return []
-        settled = {self.target, *self.by, *self.kinds, *(self.features if self.chosen else ())}
+        settled = {
+            self.target,
+            self.size,
+            *self.by,
+            *self.kinds,
+            *(self.features if self.chosen else ()),
+        }
         return [
             name
             for name in self.table.columns
@@ -151,6 +176,10 @@ class Columns:
                 "counts once, "
                 "pass --no-weights."
             )
+            if self.size_flag and not self.size:
+                question += (
+                    f" If {self.target!r} is counted out of it, pass {self.size_flag} {name}."
+                )
             # A table of counts has one row for each combination of its repeating columns.
             others = frame.drop(columns=name)
             cells = others.loc[

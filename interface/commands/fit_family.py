@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from conjugauge.commands.columns import Columns, Fit
-from conjugauge.commands.design import Design
+from conjugauge.commands.design import column_types_of, design_of
 from conjugauge.commands.model_names import CLASSIFIER_MODELS
 from conjugauge.commands.priors import family_from
 from conjugauge.models.classifiers.spellings import NO, YES, without_point_zero
@@ -23,6 +23,7 @@ FAILURE_WORDS = ("0", "no", "false", "failure", "fail", "failed", "negative", "t
 LETTER_PAIRS = {"ny": "y", "ft": "t", "ht": "h", "negpos": "pos"}
 GROUP_SEPARATOR = ", "
 MOST_CONTRASTS = 30
+MOST_ROWS_OF_TWO_COUNTS = 4
 
 
 def family_named(model: str) -> type[Prior]:
@@ -50,14 +51,20 @@ def fit_family(options: argparse.Namespace, settings: Mapping[str, Any]) -> tupl
     if options.success and not coin:
         suitable = _models_with(lambda own: own.outcome == "binary")
         raise InputError(f"--success goes with --model {suitable}")
-    columns = Columns.of(options, uses_features=regression)
-    numeric = family.outcome in ("measure", "count")
+    columns = Columns.of(options, uses_features=regression, size_name=family.size_name)
+    if options.success and columns.size:
+        raise InputError("with --trials the target counts successes, so it has no --success level")
+    numeric = family.outcome in ("measure", "count") or columns.size is not None
     target, source = columns.target, {}
-    column_types, left_out = {target: "numbers" if numeric else "levels"}, {}
+    column_types = {target: "numbers" if numeric else "levels"}
+    left_out: dict[str, str] = {}
     design, success = None, None
     if regression:
-        design = Design.of(columns)
-        source, left_out, column_types = design.saved(), design.left_out, design.column_types
+        design, left_out = design_of(columns)
+        source, column_types = design.saved(), column_types_of(design)
+    elif columns.size is not None:
+        source = {str(family.size_name): columns.size}
+        column_types = {target: "counts", columns.size: str(family.size_name)}
     elif coin:
         success = _success(columns, options.success)
         source, column_types = {"success": success}, {target: f"{success!r} counts as success"}
@@ -65,6 +72,8 @@ def fit_family(options: argparse.Namespace, settings: Mapping[str, Any]) -> tupl
     def observations(frame: pd.DataFrame) -> tuple[Any, ...]:
         if design is not None:
             return design.matrix(frame), frame[target]
+        if columns.size is not None:
+            return frame[target], frame[columns.size]
         return ((frame[target] == success).astype(float) if coin else frame[target],)
 
     def complete(frame: pd.DataFrame) -> tuple[tuple[Any, ...], dict[str, Any]]:
@@ -79,6 +88,8 @@ def fit_family(options: argparse.Namespace, settings: Mapping[str, Any]) -> tupl
         data, given = complete(frame)
         if len(data[0]):
             used += len(data[0])
+            if columns.size is not None:
+                data, given = data[:1], {**given, str(family.size_name): data[1]}
             posterior = (family.fit if posterior is None else posterior.update)(*data, **given)
     if posterior is None:
         raise InputError(f"no row has a value in {listed([target, *columns.by])}")
@@ -86,7 +97,7 @@ def fit_family(options: argparse.Namespace, settings: Mapping[str, Any]) -> tupl
         lacking = " or ".join([target, *columns.by])
         columns.note(f"Left out {columns.rows - used:,} of the rows, which have no {lacking}.")
     data, given = complete(columns.sample)
-    rows = {"data": data if regression else data[0], **given}
+    rows = {"data": data if len(data) > 1 else data[0], **given}
     return columns, Fit(
         posterior,
         options.model,
@@ -133,6 +144,21 @@ def _success(columns: Columns, wanted: str | None) -> str:
                 f"--success is {wanted!r}, but {columns.target!r} has {listed(levels)}"
             )
         return wanted if wanted in levels else lowered.get(wanted.lower(), wanted)
+    # Two numbers that repeat over many rows are codes.
+    whole = [int(level) for level in levels if level.isdecimal()]
+    if (
+        columns.size_flag
+        and len(whole) == len(levels)
+        and (
+            len(whole) > 2
+            or (max(whole, default=0) > 2 and columns.rows <= MOST_ROWS_OF_TWO_COUNTS)
+        )
+    ):
+        raise InputError(
+            f"{columns.target!r} holds counts ({listed(levels)}), not two levels; if they are "
+            f"successes, name the column of trials with {columns.size_flag}. If they are codes, "
+            "name one with --success, or use --model dirichlet-categorical"
+        )
     if len(levels) > 2:
         raise InputError(
             f"{columns.target!r} has {len(levels):,} levels ({listed(levels)}), not two; name "

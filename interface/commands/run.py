@@ -6,10 +6,13 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from textwrap import fill
 
+import pandas as pd
+
 from conjugauge.analysis.checking.result import EXIT_STATUS
 from conjugauge.analysis.publishing import publishing, require_writable, write_trace
 from conjugauge.analysis.report.page import report
 from conjugauge.analysis.report.pages import versions
+from conjugauge.analysis.report.ranking import Ranking
 from conjugauge.analysis.report.updating import MOST_ROWS as MOST_PARAMETERS_IN_REPORT
 from conjugauge.commands.columns import Columns, Fit
 from conjugauge.commands.fit_classifier import fit_classifier
@@ -25,7 +28,7 @@ from conjugauge.commands.summary import (
 from conjugauge.commands.terminal import as_json, flag_lines, say, table_note
 from conjugauge.model_file import Saved, dumps
 from conjugauge.models.classifiers.doubts import doubtful_columns
-from conjugauge.models.core.errors import listed
+from conjugauge.models.core.errors import InputError, listed
 from conjugauge.models.core.validation import checked_seed, require_counts
 
 OUTPUTS = ("report.html", "trace.nc", "model.json", "result.json", SUMMARY_FILE)
@@ -39,15 +42,22 @@ def execute(options: argparse.Namespace) -> int:
     require_replaceable(folder)
     checked_seed(options.seed)
     require_counts(draws=options.draws, max_draws=options.max_draws)
+    if options.per_row and options.exact_only:
+        raise InputError("--per-row chooses the model to sample, but --exact-only samples none")
     fit_model = fit_classifier if options.model in CLASSIFIER_MODELS else fit_family
     columns, fit = fit_model(options, read_priors(options.prior))
     posterior, notes = fit.posterior, columns.table.notes + columns.notes
     used = [name for name in columns.features if name not in fit.left_out]
     notes += doubtful_columns(columns.sample, used, settled=columns.kinds)
     priors = {", ".join(factor.variables): repr(factor.prior) for factor in posterior.factors}
+    textbook = None
     if not options.exact_only:
+        from conjugauge.commands.per_row import textbook_model, with_textbook_density
+
         posterior.require_sampling_room(4, min(options.draws, options.max_draws))
-    say(options, *_description(columns, fit, notes, priors), "")
+        textbook = textbook_model(columns, fit) if options.per_row else None
+    ranking = Ranking.of(posterior)
+    say(options, *_description(columns, fit, notes, priors), *_ranking_lines(ranking), "")
 
     result, summary = None, posterior.summary()
     if options.exact_only:
@@ -65,7 +75,10 @@ def execute(options: argparse.Namespace) -> int:
             draws=options.draws,
             max_draws=options.max_draws,
             seed=options.seed,
+            model=textbook,
         )
+        if textbook is None:
+            result = with_textbook_density(result, fit)
         say(options, result, *table_note(result, "result.json"))
 
     flags: list[str] = []
@@ -81,7 +94,11 @@ def execute(options: argparse.Namespace) -> int:
         "left_out": fit.left_out,
         "notes": notes,
         "priors": priors,
+        "per_row": textbook is not None,
         "contrasts": fit.contrasts,
+        "ranking": None
+        if ranking is None
+        else json.loads(ranking.table.reset_index().to_json(orient="records", double_precision=15)),
         "comparison": None
         if fit.comparison is None
         else json.loads(fit.comparison.to_json(orient="index")),
@@ -172,7 +189,7 @@ def _description(
         classes = [f"{name} ({count:,.10g})" for name, count in counts]
         yield f"  classes: {', '.join(_cut(classes, MOST_CLASSES, 'and {:,} more'))}"
     else:
-        tallies = posterior.family.tallies(posterior.statistics)
+        tallies = posterior.family_of_rows.tallies(posterior.statistics)
         lines = [
             f"  {group}: {tally} {fit.source.get('success', '')}".rstrip()
             for group, tally in zip(posterior.groups or ["all"], tallies, strict=False)
@@ -194,3 +211,11 @@ def _description(
             f"  P({first} > {second}) {shown}; 95% interval of the difference: {low:.3g} to "
             f"{high:.3g}"
         )
+
+
+def _ranking_lines(ranking: Ranking | None) -> list[str]:
+    if ranking is None:
+        return []
+    table = ranking.shown()
+    text = pd.DataFrame(table.rows, columns=table.head).to_string(index=False)
+    return ["", fill(table.caption + ":", 100), text]

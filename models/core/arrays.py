@@ -82,3 +82,9 @@ def with_own(others: Array, index: Array, own: Array) -> Array:
 
 def own_group(table: Array, index: Array) -> Array:
     return table[np.arange(len(index)), index]
+
+
+def fullest_columns(rows: Rows, most: int) -> Array:
+    """Those with the most values other than 0, in their own order."""
+    filled = map_cells(lambda x: 1.0 * (abs(x) > 0), rows).sum(0)
+    return np.sort(np.argsort(-filled, kind="stable")[:most])

@@ -99,10 +99,25 @@ class ClosedForm(KnownPosterior):
                 "covariance, or the closed form alone"
             )
 
+    def plot(self, var_names: Sequence[str] | None = None, **options: Any) -> Any:
+        """Prior and posterior of up to 12 parameters, as an ArviZ PlotCollection.
+
+        `options` go to `az.plot_dist`.
+        """
+        from conjugauge.models.core.plot import plot_updating
+
+        return plot_updating(self.factors, var_names, options)
+
+    def textbook_point(self, values: Values) -> tuple[dict[str, Array], Any]:
+        """Draws as the free variables of `to_pymc(data)`, and the log Jacobian of that change."""
+        parts = [(f, *f.prior.textbook_point(f.own(values))) for f in self.factors]
+        return _joined(f.named(point) for f, point, _ in parts), sum(part[2] for part in parts)
+
     def to_pymc(self, data: Any = None, *, weights: Any = None, by: Any = None) -> "pm.Model":
         """The model on statistics or, given `data`, the textbook one with a term for each row.
 
-        `data` is what was fitted: the observations, or the pair (X, y).
+        `data` is what was fitted: the observations, or the pair (X, y), (successes, trials) or
+        (events, exposure).
         """
         from conjugauge.models.core.pymc_model import fast_model, row_model
 

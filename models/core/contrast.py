@@ -1,4 +1,4 @@
-"""The difference of two independent parameters."""
+"""The difference and the ratio of two independent parameters."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,9 +9,11 @@ import scipy
 
 from conjugauge.models.core.arrays import Array
 from conjugauge.models.core.distributions import PointMasses
-from conjugauge.models.core.errors import InputError
+from conjugauge.models.core.errors import UndefinedError
+from conjugauge.models.core.validation import require_probability
 
 QUADRATURE_NODES = 2001
+LIFT_NODES = 501
 
 
 @dataclass(frozen=True)
@@ -24,8 +26,7 @@ class Contrast:
 
 
 def contrast(first: Any, second: Any, probability: float) -> Contrast:
-    if not 0 < probability < 1:
-        raise InputError(f"probability must be between 0 and 1; got {probability}")
+    require_probability(probability)
     tail, mean = (1 - probability) / 2, float(first.mean() - second.mean())
     if isinstance(first, PointMasses):
         points = np.subtract.outer(first.points, second.points).ravel()
@@ -53,8 +54,44 @@ def contrast(first: Any, second: Any, probability: float) -> Contrast:
     return Contrast(_exceeds(first, second), mean, (low, high))
 
 
-def _grid() -> tuple[Array, Array]:
-    scores = np.linspace(-8, 8, QUADRATURE_NODES)
+@dataclass(frozen=True)
+class Lift:
+    """A ratio minus 1, so 0.1 is 10% more. Its mean may be infinite, so the median stands
+    for it.
+    """
+
+    median: float
+    interval: tuple[float, float]
+
+
+def lift(first: Any, second: Any, probability: float) -> Lift:
+    require_probability(probability)
+    if isinstance(first, PointMasses) or first.support()[0] < 0:
+        raise UndefinedError("a lift needs a continuous parameter that is never negative")
+    tail, (weights, levels) = (1 - probability) / 2, _grid(LIFT_NODES)
+    with np.errstate(divide="ignore"):
+        ours, theirs = (np.log(own.interval(1 - tail / 2)) for own in (first, second))
+    if min(ours[0], theirs[0]) < -300:
+        raise UndefinedError("the lift is unbounded, as a parameter may be 0 to machine precision")
+    # The integrand is smooth if the sum runs over the side that is narrower in logs.
+    over_first = np.ptp(ours) < np.ptp(theirs)
+    nodes = (first if over_first else second).ppf(levels)
+
+    def above(log_ratio: float, level: float) -> float:
+        ratio = np.exp(log_ratio)
+        chances = second.cdf(nodes / ratio) if over_first else first.sf(nodes * ratio)
+        return weights @ chances - level
+
+    least, most = ours[0] - theirs[1] - 1e-12, ours[1] - theirs[0] + 1e-12
+    low, median, high = (
+        float(np.expm1(scipy.optimize.brentq(above, least, most, (q,), 1e-10 * (most - least))))
+        for q in (1 - tail, 0.5, tail)
+    )
+    return Lift(median, (low, high))
+
+
+def _grid(nodes: int = QUADRATURE_NODES) -> tuple[Array, Array]:
+    scores = np.linspace(-8, 8, nodes)
     return scipy.special.softmax(-(scores**2) / 2), scipy.special.ndtr(scores)
 
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self
 import numpy as np
 import pandas as pd
 
-from conjugauge.models.core.arrays import Array, Rows, Values, per_draw, with_own
+from conjugauge.models.core.arrays import Array, Rows, Values, fullest_columns, per_draw, with_own
 from conjugauge.models.core.axes import Axes, Axis
 from conjugauge.models.core.errors import InputError, UndefinedError, listed
 from conjugauge.models.core.pivots import marginal_pivot
@@ -72,6 +72,8 @@ class Family(ABC):
     """It is fitted to a table X and a response y, as a regression is."""
     normal: ClassVar[bool] = False
     """Each column is normal, and the statistics are its moments."""
+    size_name: ClassVar[str | None] = None
+    """"trials" or "exposure", if `with_sizes` takes one for each row."""
 
     weight_fields: ClassVar[tuple[str, ...]] = ()
     """The fields that grow in step with the number of observations that the prior is worth."""
@@ -116,6 +118,11 @@ class Family(ABC):
         given = self.hyperparameters.items()
         return type(self)(**{name: np.broadcast_to(x, shape)[..., columns] for name, x in given})
 
+    def narrowed(self, shape: tuple[int, ...], rows: Rows, most: int) -> tuple["Family", Array]:
+        """A prior of this family for a few columns of a table, and those columns."""
+        columns = fullest_columns(rows, most)
+        return self.of_columns(shape, columns), columns
+
     def reweighted(self, times: float) -> Self:
         """The prior with the same centre, worth `times` as many observations."""
         if not self.weight_fields:
@@ -147,6 +154,10 @@ class Family(ABC):
         if rows.ndim > 1:
             raise InputError(f"{type(self).__name__} fits one column; got shape {rows.shape}")
         return np.atleast_1d(rows), None
+
+    def with_sizes(self) -> "Family":
+        """This prior for rows of [size, count]. Its statistics are of the same sort."""
+        raise NotImplementedError
 
     def require_order(self, labels: Any) -> None:
         """Hyperparameters go by position, so their labels must not say otherwise."""
@@ -275,6 +286,10 @@ class Family(ABC):
     @abstractmethod
     def declare_rows(self, scope: "Scope", rows: Array, groups: Groups) -> None:
         """Add the textbook model, with one observation for each row."""
+
+    def textbook_point(self, values: Values) -> tuple[Values, Any]:
+        """Draws as the free variables of `declare_rows`, and log |d free / d variables|."""
+        return values, 0.0
 
 
 def check_fields(family: Family, *, positive: Sequence[str] = (), real: Sequence[str] = ()) -> None:

@@ -110,3 +110,8 @@ def checked_seed(seed: Any) -> int | None:
 def is_pymc_model(candidate: Any) -> bool:
     pymc = sys.modules.get("pymc")
     return pymc is not None and isinstance(candidate, pymc.model.core.BaseModel)
+
+
+def require_probability(probability: float) -> None:
+    if not 0 < probability < 1:
+        raise InputError(f"probability must be between 0 and 1; got {probability}")

@@ -1,7 +1,7 @@
 """Successes and failures.
 
 theta ~ Beta(a, b)
-x | theta ~ Bernoulli(theta)
+x | theta ~ Bernoulli(theta), or Binomial(trials, theta)
 """
 
 from collections.abc import Mapping, Sequence
@@ -26,9 +26,10 @@ from conjugauge.models.core.arrays import (
 from conjugauge.models.core.errors import UndefinedError
 from conjugauge.models.core.family import check_fields
 from conjugauge.models.core.prior import Prior
+from conjugauge.models.core.sized_rows import GivenSize, read_sized
 from conjugauge.models.core.statistics import Groups, Statistics
 from conjugauge.models.core.validation import require_rows
-from conjugauge.models.numerics.large_counts import log_beta_ratio
+from conjugauge.models.numerics.large_counts import log_beta_ratio, log_poisson
 
 if TYPE_CHECKING:
     from conjugauge.models.core.scope import Scope
@@ -86,7 +87,8 @@ class CoinFamily(Prior):
     def read(self, x: Any, y: Any, labels: Sequence[Any] | None) -> tuple[Rows, None]:
         rows, _ = super().read(x, y, labels)
         valid = (rows == 0) | (rows == 1) | np.isnan(rows)
-        require_rows(x, rows, valid, "observations must be 0 or 1 (give counts as weights)")
+        hint = " (for successes out of several tries, give trials=)" * bool(self.size_name)
+        require_rows(x, rows, valid, f"observations must be 0 or 1{hint}")
         return rows, None
 
     @staticmethod
@@ -126,9 +128,13 @@ class BetaBernoulli(CoinFamily):
     b: Any = 1.0
 
     weight_fields = ("a", "b")
+    size_name = "trials"
 
     def __post_init__(self) -> None:
         check_fields(self, positive=("a", "b"))
+
+    def with_sizes(self) -> "BetaBinomial":
+        return BetaBinomial(self.a, self.b)
 
     def updated(self, statistics: Tally) -> Self:
         return type(self)(self.a + statistics.successes, self.b + statistics.failures)
@@ -212,3 +218,57 @@ class BetaBernoulli(CoinFamily):
 
         theta = pm.Beta(alpha=self.a, beta=self.b, **scope.variable("theta"))
         scope.observe_cells(pm.Bernoulli, rows, groups, p=theta)
+
+
+def _log_binomial(successes: Array, trials: Array, theta: Array) -> Array:
+    """Two Poisson counts given their total, which stays right for any number of trials."""
+    failures = log_poisson(trials - successes, trials * (1 - theta))
+    return log_poisson(successes, trials * theta) + failures - log_poisson(trials, trials)
+
+
+def _log_beta_binomial(successes: Array, trials: Array, a: Array, b: Array) -> Array:
+    """The binomial coefficient is 1 / ((trials + 1) B(successes + 1, failures + 1))."""
+    failures = trials - successes
+    orders = -np.log1p(trials) - log_beta_ratio(1.0, 1.0, successes, failures)
+    return orders + log_beta_ratio(a, b, successes, failures)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class BetaBinomial(BetaBernoulli, standalone=False):
+    """The same prior, for rows of [trials, successes]."""
+
+    outcome = "count"
+    unit = "trial"
+    conditional = True
+
+    def read(self, x: Any, y: Any, labels: Sequence[Any] | None) -> tuple[Rows, None]:
+        rows = read_sized(x, y, "successes", "trials")
+        trials, successes = rows.T
+        require_rows(x, trials, ~(trials > np.floor(trials)), "trials must be whole")
+        require_rows(x, successes, ~(successes > trials), "successes cannot be more than trials")
+        return rows, None
+
+    @staticmethod
+    def statistics(rows: Rows, groups: Groups) -> Tally:
+        trials, successes = split_missing(rows)[0].T
+        return Tally(groups.total(successes), groups.total(trials - successes))
+
+    def likelihood(self, values: Values) -> Any:
+        return GivenSize(
+            _log_binomial, [values["theta"]], lambda rng, n, p: rng.binomial(n.astype(int), p)
+        )
+
+    def predictive(self) -> Any:
+        return GivenSize(_log_beta_binomial, [self.a, self.b])
+
+    def log_predictive_without(self, rows: Rows, index: Array) -> Array:
+        trials, successes = rows.T
+        return self.predictive().without(rows, index, successes, trials - successes)
+
+    def declare_rows(self, scope: "Scope", rows: Array, groups: Groups) -> None:
+        import pymc as pm
+
+        theta = pm.Beta(alpha=self.a, beta=self.b, **scope.variable("theta"))
+        seen = ~np.isnan(rows[:, 1])
+        (trials, successes), own = rows[seen].T, theta.ravel()[groups.index[seen]]
+        scope.observe(pm.Binomial.dist(trials, own), successes, groups.weights[seen])

@@ -13,7 +13,14 @@ import numpy as np
 from scipy import sparse
 from scipy.special import gammaln, xlogy
 
-from conjugauge.models.core.arrays import Array, Rows, Values, per_draw, split_missing
+from conjugauge.models.core.arrays import (
+    Array,
+    Rows,
+    Values,
+    fullest_columns,
+    per_draw,
+    split_missing,
+)
 from conjugauge.models.core.axes import Axes
 from conjugauge.models.core.errors import InputError, UndefinedError
 from conjugauge.models.core.family import Family, check_fields
@@ -97,6 +104,9 @@ class DirichletFamily(Prior):
         """The levels, if the prior names them."""
         return list(self.alpha) if isinstance(self.alpha, Mapping) else None
 
+    def own_labels(self) -> list[Any] | None:
+        return self.levels or super().own_labels()
+
     @cached_property
     def segments(self) -> list[slice]:
         sizes = self.sizes or self.alpha.shape[-1:]
@@ -116,6 +126,11 @@ class DirichletFamily(Prior):
         """Each level becomes a coin of its own, against all other levels."""
         rest = self.totals(self.alpha) - self.alpha
         return BetaBernoulli(self.alpha[..., columns], rest[..., columns])
+
+    def narrowed(self, shape: tuple[int, ...], rows: Rows, most: int) -> tuple[Family, Array]:
+        """The commonest levels of the first column, as if there were no others."""
+        columns = fullest_columns(rows[:, self.segments[0]], most)
+        return replace(self, alpha=self.alpha[..., columns], sizes=None), columns
 
     @staticmethod
     def statistics(rows: Rows, groups: Groups) -> LevelCounts:
@@ -234,13 +249,23 @@ class DirichletFamily(Prior):
                     "name": where["name"] + suffix,
                     "shape": (*where["shape"][:-1], counts.shape[1]),
                 }
-            columns.append(pm.Dirichlet(a=self.alpha[segment], **where))
+            columns.append(pm.Dirichlet(a=self.alpha[..., segment], **where))
             seen = counts.any(1)
             shares = columns[-1].reshape((-1, counts.shape[1]))[groups.index[seen]]
+            if (counts % 1).any():
+                # PyMC's Multinomial would round such counts.
+                terms = groups.weights[seen, None] * counts[seen] * pt.log(shares)
+                pm.Potential(f"{scope.tag}_observed{suffix}", terms.sum())
+                continue
             distribution = pm.Multinomial.dist(counts[seen].sum(1), shares)
             scope.observe(distribution, counts[seen], groups.weights[seen], suffix)
         if len(columns) > 1:
             scope.derived("p", pt.concatenate(columns, axis=-1))
+
+    def textbook_point(self, values: Values) -> tuple[Values, Any]:
+        if len(self.segments) == 1:
+            return values, 0.0
+        return {f"p_{i}": values["p"][..., own] for i, own in enumerate(self.segments)}, 0.0
 
 
 def log_polya(alpha: Array, counts: Array) -> Array:

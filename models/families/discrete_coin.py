@@ -57,6 +57,9 @@ class DiscreteCoin(CoinFamily):
     def from_settings(cls, settings: Mapping[str, Any]) -> Self:
         return cls({float(value): mass for value, mass in settings["masses"].items()})
 
+    def of_group(self, place: int | Array) -> Self:
+        return type(self)({k: x[place] if np.ndim(x) else x for k, x in self.masses.items()})
+
     def reweighted(self, times: float) -> Self:
         return type(self)({point: mass**times for point, mass in self.masses.items()})
 
@@ -169,3 +172,6 @@ class DiscreteCoin(CoinFamily):
         )
         theta = scope.derived("theta", pt.as_tensor(self._distribution.points)[choice])
         scope.observe_cells(pm.Bernoulli, rows, groups, p=theta)
+
+    def textbook_point(self, values: Values) -> tuple[Values, Any]:
+        return {"theta_index": np.searchsorted(self._distribution.points, values["theta"])}, 0.0

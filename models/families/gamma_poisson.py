@@ -1,7 +1,7 @@
 """Counts of events.
 
 rate ~ Gamma(shape, rate), with mean shape / rate
-x | rate ~ Poisson(rate)
+x | rate ~ Poisson(rate), or Poisson(rate * exposure)
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -31,6 +31,7 @@ from conjugauge.models.core.arrays import (
 from conjugauge.models.core.errors import UndefinedError
 from conjugauge.models.core.family import check_fields
 from conjugauge.models.core.prior import Prior
+from conjugauge.models.core.sized_rows import GivenSize, read_sized
 from conjugauge.models.core.statistics import Groups, Statistics
 from conjugauge.models.core.validation import require_rows
 from conjugauge.models.families.beta_bernoulli import LONG_TAIL_SHAPE
@@ -52,6 +53,7 @@ HEADROOM_IN_EVENTS = 10
 @dataclass(frozen=True, eq=False)
 class Events(Statistics):
     count: Array
+    """Of rows, or else their total exposure."""
     total: Array
     misfit: Array
     """Minus the log likelihood at the mean. It stays small where log factorials would be huge."""
@@ -179,6 +181,7 @@ class GammaPoisson(Prior):
     variables = {"rate": 0}
     outcome = "count"
     weight_fields = ("shape", "rate")
+    size_name = "exposure"
 
     def __post_init__(self) -> None:
         check_fields(self, positive=("shape", "rate"))
@@ -207,6 +210,9 @@ class GammaPoisson(Prior):
                 np.where(np.isnan(own) | (groups.weights == 0), 0, terms)
             )
         return replace(found, misfit=misfit.reshape(observed.shape))
+
+    def with_sizes(self) -> "GammaPoissonWithExposure":
+        return GammaPoissonWithExposure(self.shape, self.rate)
 
     def resolved(self, statistics: Events, labels: Sequence[Any] | None) -> Self:
         if self.explicit:
@@ -319,3 +325,58 @@ class GammaPoisson(Prior):
 
         rate = pm.Gamma(alpha=self.shape, beta=self.rate, **scope.variable("rate"))
         scope.observe_cells(pm.Poisson, rows, groups, mu=rate)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class GammaPoissonWithExposure(GammaPoisson, standalone=False):
+    """The same prior, for rows of [exposure, events]."""
+
+    unit = "exposure unit"
+    conditional = True
+
+    def read(self, x: Any, y: Any, labels: Sequence[Any] | None) -> tuple[Rows, None]:
+        rows = read_sized(x, y, "events", "exposure")
+        require_rows(x, rows[:, 1], rows[:, 0] != 0, "events need an exposure above 0")
+        return rows, None
+
+    @staticmethod
+    def statistics(rows: Rows, groups: Groups) -> Events:
+        exposure, events = split_missing(rows)[0].T
+        count, total = groups.total(exposure), groups.total(events)
+        # A row that has no weight may be impossible at its group's mean.
+        events = events * (groups.weights > 0)
+        expected = exposure * ratio(total, count)[groups.index]
+        if events.max(initial=0) > LARGE:
+            return Events(count, total, groups.total(-log_poisson(events, expected)))
+        terms = gammaln(events + 1) - xlogy(events, expected) + expected
+        return Events(count, total, np.maximum(groups.total(terms), 0))
+
+    def tallies(self, statistics: Events) -> list[str]:
+        pairs = zip(statistics.total, statistics.count, strict=True)
+        return [f"{total:,.12g} events in an exposure of {size:,.12g}" for total, size in pairs]
+
+    def likelihood(self, values: Values) -> Any:
+        return GivenSize(
+            lambda events, exposure, rate: log_poisson(events, rate * exposure),
+            [values["rate"]],
+            lambda rng, exposure, rate: rng.poisson(rate * exposure),
+        )
+
+    def predictive(self) -> Any:
+        """The mean of a row, rate * exposure, is Gamma(shape, rate / exposure)."""
+        return GivenSize(
+            lambda events, size, shape, rate: log_negative_binomial(events, shape, rate / size),
+            [self.shape, self.rate],
+        )
+
+    def log_predictive_without(self, rows: Rows, index: Array) -> Array:
+        exposure, events = rows.T
+        return self.predictive().without(rows, index, events, exposure)
+
+    def declare_rows(self, scope: "Scope", rows: Array, groups: Groups) -> None:
+        import pymc as pm
+
+        rate = pm.Gamma(alpha=self.shape, beta=self.rate, **scope.variable("rate"))
+        seen = ~np.isnan(rows[:, 1])
+        (exposure, events), own = rows[seen].T, rate.ravel()[groups.index[seen]]
+        scope.observe(pm.Poisson.dist(own * exposure), events, groups.weights[seen])

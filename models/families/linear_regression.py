@@ -14,21 +14,24 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import scipy
-from scipy.special import betaln, gammaln
+from scipy.special import betaln, gammaln, stdtrit
 
 from conjugauge.models.core.arrays import (
     Array,
     Rows,
     Values,
     diagonal,
+    fullest_columns,
     own_group,
     per_draw,
     with_own,
 )
 from conjugauge.models.core.axes import Axes
+from conjugauge.models.core.design import Design
 from conjugauge.models.core.errors import InputError, UndefinedError, listed
 from conjugauge.models.core.family import check_fields, default
 from conjugauge.models.core.pivots import marginal_pivot, standardised_pivot
+from conjugauge.models.core.posterior import Posterior
 from conjugauge.models.core.prior import Prior
 from conjugauge.models.core.reference import Pivot
 from conjugauge.models.core.statistics import Groups
@@ -116,6 +119,11 @@ class Response:
             return 0
         return ((x @ self.spread.reshape(-1, x.shape[1], x.shape[1])) ** 2).sum(-1).T
 
+    def interval(self, x: Array, probability: float) -> Array:
+        """Of one group: the mean, and the ends of the central interval, as (row, 3)."""
+        scale = np.sqrt(self.variance * (1 + self.leverage(x)))
+        return self.fitted(x) + [0, -1, 1] * scale * stdtrit(self.dof, (1 + probability) / 2)
+
     def log_prob(self, rows: Rows) -> Array:
         x, y, dof = rows[:, :-1], rows[:, -1:], np.ravel(self.dof)
         width = dof * np.ravel(self.variance) * (1 + self.leverage(x))
@@ -131,7 +139,7 @@ class Response:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class LinearRegression(Prior):
-    """The conjugate prior of a regression. For an intercept, give X a column of ones.
+    """The conjugate prior of a regression.
 
     A number for `mean` stands for every column, and one for `precision` times the identity.
 
@@ -162,6 +170,18 @@ class LinearRegression(Prior):
     @classmethod
     def model_name(cls) -> str:
         return "regression" if cls is LinearRegression else super().model_name()
+
+    def fit(
+        self, x: Any, y: Any = None, *, intercept: bool | None = None, **options: Any
+    ) -> Posterior:
+        """A DataFrame's categorical and text columns get an indicator for each level but the first.
+
+        By default an intercept is added only then, and only if no column is constant.
+        """
+        design = Design.of_table(x, y, intercept)
+        if design is None:
+            return super().fit(x, y, **options)
+        return replace(super().fit(design.matrix(x), y, **options), source=design.saved())
 
     def read(self, x: Any, y: Any, labels: Sequence[Any] | None) -> tuple[Rows, list[Any]]:
         if y is None:
@@ -232,6 +252,14 @@ class LinearRegression(Prior):
             default(self.scale, np.where(misfit > 0, matched, self.shape * noise)),
             root=root if self.precision is None else None,
         )
+
+    def narrowed(self, shape: tuple[int, ...], rows: Rows, most: int) -> tuple[Self, Array]:
+        """It has no correlations and expects some noise, so no table is ill-conditioned in it."""
+        columns, y = fullest_columns(rows[:, :-1], most), rows[~np.isnan(rows[:, -1]), -1]
+        root = np.sqrt(diagonal(self.precision))[..., columns, None] * np.eye(len(columns))
+        scale = np.maximum(self.scale, 1e-6 * len(y) * y.var() if len(y) else 0)
+        own = replace(self, mean=self.mean[..., columns], precision=root**2, root=root, scale=scale)
+        return own, np.append(columns, shape[-1])
 
     def reweighted(self, times: float) -> Self:
         return replace(super().reweighted(times), root=self.root * times**0.5)

@@ -389,3 +389,9 @@ class NormalInverseWishart(Prior):
                 scope.observe(
                     distribution, rows[own], groups.weights[own], f"_{group}" * (groups.count > 1)
                 )
+
+    def textbook_point(self, values: Values) -> tuple[Values, Any]:
+        """Inverting a symmetric matrix stretches volume by det(Sigma)^-(d + 1)."""
+        precision = np.linalg.inv(values["Sigma"])
+        point = {"precision": (precision + precision.mT) / 2, "mu": values["mu"]}
+        return point, -(self._width + 1) * per_draw(log_det(values["Sigma"]))
