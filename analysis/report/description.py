@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from conjugauge.analysis.checking.textbook import Excerpt
 from conjugauge.analysis.report.content import (
     Section,
     Table,
@@ -68,6 +67,8 @@ def data_and_model(context: Context) -> Section:
 
 
 def _textbook_statements(rows: FittedRows) -> Table:
+    from conjugauge.analysis.checking.textbook import Excerpt
+
     blocks = [block for block in (rows.label_block, *rows.blocks) if block is not None]
     # With weights, each observed variable would be a Potential.
     parts = (

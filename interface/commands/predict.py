@@ -22,6 +22,7 @@ from conjugauge.models.classifiers.categorical_columns import Categoricals
 from conjugauge.models.classifiers.classifier import ClassifierPosterior
 from conjugauge.models.classifiers.decisions import decide
 from conjugauge.models.classifiers.explanation import Explanation, explain, require_parts
+from conjugauge.models.classifiers.schema import TEXT_TYPES
 from conjugauge.models.core.errors import InputError
 from conjugauge.readers.loss import read_loss
 from conjugauge.readers.tables import TableFile, open_table
@@ -94,7 +95,7 @@ def _classified(
     for part in posterior.parts:
         for place, level in (part.levels or ()) if isinstance(part, Categoricals) else ():
             known.setdefault(str(part.columns[place]), []).append(level)
-    texts = [str(name) for name, how in column_types.items() if how.startswith("word")]
+    texts = [str(name) for name, how in column_types.items() if how in TEXT_TYPES.values()]
     numbers = [name for name in map(str, column_types) if name not in known and name not in texts]
     positional = isinstance(schema.names, range)
     inputs = table.columns

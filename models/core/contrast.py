@@ -13,7 +13,7 @@ from conjugauge.models.core.errors import UndefinedError
 from conjugauge.models.core.validation import require_probability
 
 QUADRATURE_NODES = 2001
-LIFT_NODES = 501
+NODES_IF_NEARLY_NORMAL = 65
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ def lift(first: Any, second: Any, probability: float) -> Lift:
     require_probability(probability)
     if isinstance(first, PointMasses) or first.support()[0] < 0:
         raise UndefinedError("a lift needs a continuous parameter that is never negative")
-    tail, (weights, levels) = (1 - probability) / 2, _grid(LIFT_NODES)
+    tail, (weights, levels) = (1 - probability) / 2, _grid(first, second)
     with np.errstate(divide="ignore"):
         ours, theirs = (np.log(own.interval(1 - tail / 2)) for own in (first, second))
     if min(ours[0], theirs[0]) < -300:
@@ -90,8 +90,14 @@ def lift(first: Any, second: Any, probability: float) -> Lift:
     return Lift(median, (low, high))
 
 
-def _grid(nodes: int = QUADRATURE_NODES) -> tuple[Array, Array]:
-    scores = np.linspace(-8, 8, nodes)
+def _grid(*distributions: Any) -> tuple[Array, Array]:
+    """Weights, and levels at even normal scores. On nearly normal shapes a few are exact."""
+    probes = scipy.special.ndtr(np.array([-8, -1, 0, 1, 8]))
+    with np.errstate(all="ignore"):
+        steps = np.array([np.diff(own.ppf(probes)) for own in distributions])
+        stretch = steps[:, [0, 3]] / (7 * steps[:, [1, 2]])
+    smooth = ((stretch > 0.6) & (stretch < 1.6)).all()
+    scores = np.linspace(-8, 8, NODES_IF_NEARLY_NORMAL if smooth else QUADRATURE_NODES)
     return scipy.special.softmax(-(scores**2) / 2), scipy.special.ndtr(scores)
 
 
@@ -103,7 +109,7 @@ def _exceeds(first: Any, second: Any) -> float:
     """P(first > second). Where values would round to 0 or 1, each tail is a power law."""
     if _narrower(first, second):
         return 1 - _exceeds(second, first)
-    (weights, levels), (low, high) = _grid(), second.support()
+    (weights, levels), (low, high) = _grid(first, second), second.support()
     below = first.cdf(second.ppf(levels))
     with np.errstate(all="ignore"):
         if low == 0:
@@ -125,7 +131,7 @@ def _power_tail(first: Array, second: Array, levels: Array) -> Array:
 
 def _survival(first: Any, second: Any) -> Callable[[float], float]:
     """P(first - second > x), integrated over the narrower one, so that the integrand is smooth."""
-    weights, levels = _grid()
+    weights, levels = _grid(first, second)
     if not _narrower(first, second):
         nodes = second.ppf(levels)
         return lambda x: float(weights @ first.sf(nodes + x))

@@ -35,6 +35,7 @@ def plot_updating(
         "ci_prob": 0.95,
         "visuals": {"dist": False, "point_estimate_text": False},
         "col_wrap": 3,
+        "figure_kwargs": {"layout": "constrained"},
     }
     collection = az.plot_dist(
         az.from_dict({"posterior": values}), **style | dict(options), backend="matplotlib"

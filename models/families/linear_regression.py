@@ -191,13 +191,15 @@ class LinearRegression(Prior):
         if response.shape != design.shape[:1]:
             raise InputError(f"X has {len(design)} rows, but y has shape {response.shape}")
         answered = ~np.isnan(response)
-        if (incomplete := np.isnan(design[answered]).any(0)).any():
+        if (incomplete := (np.isnan(design) & answered[:, None]).any(0)).any():
             raise InputError(
                 f"regression cannot integrate out the missing values in "
                 f"{listed(np.array(labels)[incomplete])}; drop or fill those rows, or leave those "
                 f"columns out"
             )
-        return np.where(answered[:, None], np.column_stack([design, response]), np.nan), labels
+        rows = np.column_stack([design, response])
+        rows[~answered] = np.nan
+        return rows, labels
 
     def resolved(self, statistics: CrossMoments, labels: Sequence[Any] | None) -> Self:
         width = statistics.mean.shape[-1] - 1
