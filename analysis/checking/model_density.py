@@ -77,6 +77,8 @@ class SampledModel:
         if not is_pymc_model(model):
             raise InputError(f"model= takes a PyMC model; got {type(model).__name__}")
         self.graphs, self.gap = ModelGraphs(model), None
+        self.stand_ins: set[str] = set()
+        """Free variables that are checked through the posterior's, which they map to one to one."""
         # Marginals alone have no joint density to compare with.
         if isinstance(reference, ClosedForm):
             self.gap = self._compare(reference, names)
@@ -101,6 +103,7 @@ class SampledModel:
                     f"they are {listed(self.graphs.variables)}. Map other names with names=, or "
                     "leave out model="
                 )
+            self.stand_ins = set(shapes) - set(wanted)
         density = ModelDensity(self.graphs)(theirs) + jacobian
         first = {name: x[:POINTS] for name, x in values.items()}
         gap = density_gap(density[:POINTS], posterior, first)
@@ -123,6 +126,8 @@ class SampledModel:
             values = aligned(sampled, self.graphs.variables, {})
             result = with_deterministics(result, self.graphs, values, {})
             result = disagreeing(result, result.findings) if result.findings else result
+        unchecked = {k: why for k, why in result.unchecked.items() if k not in self.stand_ins}
+        result = replace(result, unchecked=unchecked)
         return result if self.gap is None else with_density(result, self.gap)
 
 

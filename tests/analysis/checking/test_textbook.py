@@ -1,5 +1,7 @@
 """The per-row model's density sees a fault in the statistics, and raises no false alarm."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -63,7 +65,10 @@ def test_a_textbook_model_in_other_variables_can_be_verified(case):
         table = pd.DataFrame({"u": SEEN % 3, "v": SEEN % 4})
         rows = {"data": (table, X[:, 0] > 0)}
         posterior = cg.NaiveBayes("categorical").fit(*rows["data"]).posterior_
-    assert SampledModel(posterior.to_pymc(**rows), posterior, {}).gap.matches
+    sampled, trace = SampledModel(posterior.to_pymc(**rows), posterior, {}), posterior.draw(seed=1)
+    assert sampled.gap.matches and sampled.stand_ins
+    result = replace(cg.check(trace, posterior), unchecked=dict.fromkeys(sampled.stand_ins, "?"))
+    assert sampled.blame(result).unchecked == {}
 
 
 def test_sampling_never_reads_the_update(monkeypatch):
