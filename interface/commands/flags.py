@@ -11,6 +11,7 @@ FLAGS = {
     r"LinearRegression\b(?!\()": "--model regression",
     r"the closed form alone": "--exact-only",
     r"var_names=": "--variables",
+    r'prediction="(\w+)"': r"--prediction \1",
     r"budget=": "--budget",
     r"target_accept\b": "--target-accept",
     r"max_draws\b": "--max-draws",

@@ -24,7 +24,8 @@ def read_loss(path: str, classes: Sequence[Any]) -> pd.DataFrame:
     except InputError as error:
         raise InputError(
             f"cannot read the loss {error}; it is a table of plain numbers, with the classes "
-            f"{listed(classes)} down its first column (true) and across its header (decided)"
+            f"{listed(classes)} down its first column (true) and those or other actions across its "
+            f"header"
         ) from error
 
 
