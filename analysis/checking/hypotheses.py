@@ -45,8 +45,8 @@ class Tests:
     pooled: bool = False
     count: int = 0
     """How many tests these stand for, if they are only the most suspect of them."""
-    shared: bool = False
-    """Each tests for an error that many parameters have in common."""
+    members: Array | None = None
+    """For tests of an error that several quantities share, how many each covers."""
 
     @property
     def size(self) -> int:
@@ -224,7 +224,7 @@ def pooled_tests(quantities: Sequence[Quantities], draws: float) -> Iterator[Tes
         ),
         pooled=True,
     )
-    yield replace(shifted, shared=True)
+    yield replace(shifted, members=count)
     ratio, effective = squares.mean((1, 2)) / count, trusted(ess(squares), draws)
     deviate = chi_square_deviate(ratio, count * effective)
     yield Tests(
@@ -237,7 +237,7 @@ def pooled_tests(quantities: Sequence[Quantities], draws: float) -> Iterator[Tes
             f"average over {count[i]:,} standard scores"
         ),
         pooled=True,
-        shared=True,
+        members=count,
     )
 
     # The variances of independent scores add up. A slight noise that all share would break that.

@@ -22,6 +22,7 @@ from conjugauge.models.core.errors import InputError, listed
 BOUND_LEVEL = 0.01
 NINE_IN_TEN = 1.2816
 MOST_WORDED_FINDINGS = 25
+MANY = 10
 PUBLIC_COLUMNS = [
     "variable",
     "marginal",
@@ -146,11 +147,15 @@ def _findings(
     Copied chains would explain the rest, so they lead. Then come the user's own variables, unless
     a fault that many share is far clearer.
     """
+
+    def shared(batch: Tests, i: int) -> bool:
+        return batch.members is not None and bool(batch.members[i] >= MANY)
+
     rejected = sorted(
         (
             batch.kind != "copied chains",
-            batch.names[i] not in marginals and not batch.shared,
-            -abs(batch.deviate[i]) / (1 + batch.shared),
+            batch.names[i] not in marginals and not shared(batch, i),
+            -abs(batch.deviate[i]) / (1 + shared(batch, i)),
             number,
             i,
         )

@@ -1,6 +1,7 @@
 """Do data simulated from the prior, and from the posterior, look like the observed data?"""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import fields
 from itertools import combinations
 from typing import Any
 
@@ -28,9 +29,16 @@ def prior_predictive(context: Context) -> Section:
         section.add(
             "A default prior takes its scale from these data, so agreement here says little."
         )
-    # A classifier's flat default expects no word to be rare, and the data soon overrule it.
-    section.concern &= context.classifier is None or bool(context.classifier.priors)
+    # A flat default expects no word or event to be rare, and the data soon overrule it.
+    if context.classifier is None:
+        section.concern &= not _is_default(context.posterior.prior)
+    else:
+        section.concern &= bool(context.classifier.priors)
     return section
+
+
+def _is_default(prior: Any) -> bool:
+    return all(np.all(getattr(prior, own.name) == own.default) for own in fields(prior))
 
 
 def posterior_predictive(context: Context) -> Section:

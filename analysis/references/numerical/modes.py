@@ -65,6 +65,11 @@ class ModeSearch:
                 break
             if self._is_known(points[row], values[row]):
                 continue
+            # Deep in a funnel's neck, rounding stops a climb where the profile can only just be
+            # had.
+            low = values[row] < self.heavy[0].value + LEAST_LOG_MASS / 2
+            if low and not np.isfinite(inner.profile(points[[row]])[1][0]):
+                continue
             self._summits += 1
             if self._summits > MOST_SUMMITS or len(self.heavy) > MOST_MODES:
                 raise Hopeless(f"it has more than {MOST_MODES} modes, or a long ridge")

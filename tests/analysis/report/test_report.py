@@ -353,3 +353,12 @@ def test_results_and_posteriors_show_as_tables_in_a_notebook(browser):
         tab.set_content(subject._repr_html_())
         assert all(f"theta[{label}]" in tab.inner_text("table") for label in HOSTILE)
         assert tab.evaluate("window.ran") is None
+
+
+@pytest.mark.parametrize(
+    ("prior", "flagged"), [(cg.BetaBernoulli(), False), (cg.BetaBernoulli(50, 50), True)]
+)
+def test_rare_events_conflict_only_with_a_prior_that_was_chosen(report, prior, flagged):
+    x, groups = np.arange(1000) % 100 == 0, np.arange(1000) // 250
+    page = report(prior.fit(x, by=groups), data=x, by=groups, plots=False)
+    assert ("prior-predictive" in page.concerns) == flagged
