@@ -13,6 +13,7 @@ from conjugauge.analysis.report.predictive_plots import predictive_figure
 from conjugauge.analysis.report.replicates import simulate
 from conjugauge.analysis.report.simulated import Replicates, SimulatedColumn
 from conjugauge.models.core.arrays import Array
+from conjugauge.models.core.posterior import Posterior
 
 PRIOR_REPLICATES = 100
 POSTERIOR_REPLICATES = 200
@@ -30,10 +31,10 @@ def prior_predictive(context: Context) -> Section:
             "A default prior takes its scale from these data, so agreement here says little."
         )
     # A flat default expects no word or event to be rare, and the data soon overrule it.
-    if context.classifier is None:
-        section.concern &= not _is_default(context.posterior.prior)
-    else:
+    if context.classifier is not None:
         section.concern &= bool(context.classifier.priors)
+    elif isinstance(context.posterior, Posterior):
+        section.concern &= not _is_default(context.posterior.prior)
     return section
 
 

@@ -38,11 +38,11 @@ def test_right_discrete_chains_do_not_disagree_however_slow(chance, moves, least
     assert found.count("agrees") >= least
 
 
-def test_a_frozen_discrete_variable_keeps_a_conditional_check_from_agreeing():
+def test_a_discrete_variable_frozen_at_its_unlikely_value_disagrees():
     with pm.Model() as model:
         pm.Normal("y", pm.Normal("mu", 3 * pm.Bernoulli("z", 0.5), 1), 1, observed=3.0)
     draws = {"z": np.zeros(SHAPE, int), "mu": np.random.default_rng(0).normal(1.5, 0.5**0.5, SHAPE)}
-    assert cg.check(draws, model).verdict == "inconclusive"
+    assert cg.check(draws, model).verdict == "disagrees"
 
 
 @pytest.mark.parametrize(
