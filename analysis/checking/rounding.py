@@ -31,14 +31,17 @@ class Precision:
         if (sample == sample.round()).all():
             # Of draws that pile up at 1, only a few may show their digits.
             sample = np.r_[sample, values[values != values.round()][:512]]
+        underflowed = ((sample != 0) & (abs(sample) <= 1e-30)).any()
         sample = sample[(abs(sample) > 1e-30) & (abs(sample) < 1e30)]
         # Small whole numbers are exact, unless all are one number, as rounding can leave them.
         whole = ((sample % 1 == 0) & (abs(sample) < 100)).all()
         if values.dtype.kind != "f" or (whole and values.min() < values.max()):
             return cls(relative=0)
-        fixed = (places for places in STORED_DIGITS if (sample.round(places) == sample).all())
-        absolute = 10.0 ** -next(fixed, np.inf)
-        for digits in STORED_DIGITS:
+        # Draws that are all 0 or all 1 show no digits. The fewest would excuse a stuck sampler.
+        stored = STORED_DIGITS[2:] if (sample == 1).all() else STORED_DIGITS
+        fixed = (places for places in stored if (sample.round(places) == sample).all())
+        absolute = 0 if underflowed else 10.0 ** -next(fixed, np.inf)
+        for digits in stored:
             rounded = cls(10.0 ** (1 - digits), digits)
             steps = sample / rounded.step(sample)
             if (abs(steps - steps.round()) < min(1e-3, 10.0 ** (digits - 14))).all():

@@ -233,3 +233,9 @@ def test_reported_diagnostics_are_arviz_own(monkeypatch):
         x = np.random.default_rng(0).normal(size=(*SHAPE, width))
         result = cg.check({"x": x}, {"x": stats.norm()})
         assert (result.verdict, result.table["r_hat"].max()) == ("inconclusive", 1.5)
+
+
+@pytest.mark.parametrize(("stuck", "shapes"), [(0, (0.5, 40)), (1e-200, (0.5, 40)), (1, (40, 0.5))])
+def test_draws_that_have_run_into_an_edge_are_not_taken_for_rounded_ones(stuck, shapes):
+    draws = {"theta": np.full((4, 1000), float(stuck))}
+    assert cg.check(draws, {"theta": stats.beta(*shapes)}).verdict == "disagrees"
