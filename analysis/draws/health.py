@@ -17,6 +17,8 @@ DISCOUNT = ([400, 1200], [0.5, 1.0])
 MOST_DIVERGENT_SHARE = 0.001
 # Chains that disagree this much, though each has this many effective draws, have each settled.
 APART_RHAT, SETTLED_ESS = 1.05, 50
+# By chance alone, R-hat exceeds 1 by a few times the inverse of one chain's effective draws.
+BEYOND_CHANCE = 25
 # A value that holds this share of the draws is a fault of shape, which repeats must not excuse.
 PILE_SHARE = 0.1
 
@@ -42,7 +44,8 @@ def chain_health(series: Array) -> dict[str, Array]:
     constant = still.all(1) & (series[:, :, 0] == series[:, :1, 0]).all(1)
     apart = found["r_hat"] > APART_RHAT
     for i in np.flatnonzero(apart) if series.shape[1] > 1 else ():
-        apart[i] = np.median(ess(rank_scores(series[i, :, None]))) >= SETTLED_ESS
+        own = min(np.median(ess(rank_scores(series[i, :, None]))), series.shape[2])
+        apart[i] = own >= max(SETTLED_ESS, BEYOND_CHANCE / (found["r_hat"][i] - 1))
     apart &= series.shape[1] > 1
     return found | {"constant": constant, "frozen": still.any(1), "apart": apart}
 

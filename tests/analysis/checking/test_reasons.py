@@ -239,3 +239,10 @@ def test_reported_diagnostics_are_arviz_own(monkeypatch):
 def test_draws_that_have_run_into_an_edge_are_not_taken_for_rounded_ones(stuck, shapes):
     draws = {"theta": np.full((4, 1000), float(stuck))}
     assert cg.check(draws, {"theta": stats.beta(*shapes)}).verdict == "disagrees"
+
+
+def test_short_chains_that_differ_by_chance_are_told_to_go_on():
+    x = np.random.default_rng(0).normal(size=(4, 100))
+    x += 0.5 * np.array([[1], [-1], [0], [0]])
+    result = cg.check({"x": x}, {"x": stats.norm(0, x.std())})
+    assert result.table["r_hat"].iloc[0] > 1.05 and result.draws_needed > 100
