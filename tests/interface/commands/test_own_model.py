@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -6,6 +7,7 @@ import pytest
 import xarray as xr
 from scipy import stats
 
+import conjugauge as cg
 from conjugauge.cli import run_command
 
 MODELS = """import pymc as pm
@@ -69,3 +71,13 @@ def test_a_fault_in_the_file_is_named(model, cause, capsys):
     assert run_command(["verify", model]) == 2
     error = capsys.readouterr().err
     assert cause in error and "Traceback" not in error
+
+
+@pytest.mark.filterwarnings("ignore:.*format 1")
+def test_an_earlier_default_prior_is_named_before_a_sampler_is_blamed(capsys):
+    saved = Path(__file__).parents[2] / "fixtures/format-1/penguins.json"
+    draws = cg.load(saved).posterior_.draw(draws=200, seed=1)["posterior"].to_dataset()
+    xr.DataTree.from_dict({"posterior": draws.assign(mu=draws["mu"] + 1)}).to_netcdf("old.nc")
+    assert run_command(["check", "old.nc", "--against", str(saved), "--out", "out", "--json"]) == 3
+    reason = json.loads(capsys.readouterr().out)["reason"]
+    assert reason.index("corrected rule") < reason.index("too high")
