@@ -336,7 +336,7 @@ def outcome(name: str, seed: int) -> tuple[str, float | str]:
         ours = marginal.cdf(at).reshape(199, -1)[:, 0]
         distance = max(distance, abs(cdf(at.reshape(199, -1)[:, 0]) - ours).max())
     return (
-        "wrong" if distance * reference.certificate.effective_size** 0.5 > WRONG else "right",
+        "wrong" if distance * np.sqrt(reference.certificate.effective_size) > WRONG else "right",
         distance,
     )
 

@@ -80,4 +80,4 @@ def test_an_earlier_default_prior_is_named_before_a_sampler_is_blamed(capsys):
     xr.DataTree.from_dict({"posterior": draws.assign(mu=draws["mu"] + 1)}).to_netcdf("old.nc")
     assert run_command(["check", "old.nc", "--against", str(saved), "--out", "out", "--json"]) == 3
     reason = json.loads(capsys.readouterr().out)["reason"]
-    assert reason.index("corrected rule") < reason.index("too high")
+    assert reason.index("corrected rule") < reason.index("That may explain this: mu")
