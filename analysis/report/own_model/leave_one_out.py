@@ -18,12 +18,12 @@ from conjugauge.analysis.report.content import (
     number,
     short,
 )
+from conjugauge.analysis.report.leave_one_out import GOOD_PARETO_K
 from conjugauge.analysis.report.own_model.context import ModelContext
 from conjugauge.models.core.arrays import Array
 
 MOST_ROWS = 1_000
 SHOWN_ROWS = 6
-GOOD_PARETO_K = 0.7
 LEVEL = 0.01
 
 

@@ -10,6 +10,7 @@ from conjugauge.analysis.references.bounds import bounds
 from conjugauge.analysis.references.graph import INCREMENTING, JOINING, MOVING, op_name
 from conjugauge.analysis.references.priors import parents
 from conjugauge.analysis.report.content import LeftOut, Section, Table, counted, joined, short
+from conjugauge.analysis.report.leave_one_out import GOOD_PARETO_K
 from conjugauge.analysis.report.own_model.context import DRAWS, ModelContext
 from conjugauge.analysis.report.updating import NOTABLE_SHIFT, WEIGHTS
 from conjugauge.models.core.arrays import per_draw, ratio
@@ -17,7 +18,6 @@ from conjugauge.models.core.axes import element_labels, quantity_names
 
 MOST_ROWS = 5
 MOST_ELEMENTS = 100
-RELIABLE_PARETO_K = 0.7
 _PRODUCTS = {"Mul", "TrueDiv", "Dot"}
 _LINEAR = {"DimShuffle", "CumOp", "Neg", "Cast", *_PRODUCTS, *MOVING, *JOINING, *INCREMENTING}
 
@@ -95,7 +95,7 @@ def prior_sensitivity(context: ModelContext) -> Section:
         f"{counted(len(sizes), 'parameter')} examined, {(sizes > NOTABLE_SHIFT).sum():,} moved by "
         f"more than {NOTABLE_SHIFT} SD."
     )
-    if (k := max(float(own) for _, own in smoothed)) > RELIABLE_PARETO_K:
+    if (k := max(float(own) for _, own in smoothed)) > GOOD_PARETO_K:
         text += f" The weights have a Pareto k of {k:.2f}, so the true shifts may be larger."
     rows = [[short(labels[i]), *(f"{x:+.2f}" for x in shifts[:, i])] for i in order]
     table = Table(
