@@ -12,12 +12,12 @@ from typing import Any
 
 import calibration_models as models
 import numpy as np
-import nutpie
 from scipy import stats
 from tqdm import tqdm
 
 import conjugauge as cg
 from conjugauge.analysis.sampling.blocks import Plan
+from conjugauge.analysis.sampling.nuts import points_and_statistics
 
 SMOOTH = [family for family in models.FAMILIES if family != "coin"]
 # Sampler, parameters, families and runs of each family.
@@ -52,7 +52,7 @@ def one_step(exact: Any, seed: int) -> models.Draws:
 
     def coordinates() -> Iterator[models.Draws]:
         for number, block in enumerate(plan.blocks):
-            trace = nutpie.sample(
+            points, _ = points_and_statistics(
                 block.compiled(),
                 tune=1500,
                 draws=1000,
@@ -60,20 +60,8 @@ def one_step(exact: Any, seed: int) -> models.Draws:
                 seed=seed + number,
                 maxdepth=1,
                 target_accept=0.97,
-                progress_bar=False,
-                save_warmup=False,
-                store_unconstrained=True,
             )
-            flat = trace["sample_stats"]["unconstrained_draw"].to_numpy().reshape(4000, -1)
-            shapes = block.program.shapes
-            parts = np.split(
-                flat,
-                np.cumsum([np.prod(shape, dtype=int) for shape in shapes.values()])[:-1],
-                axis=1,
-            )
-            yield {
-                name: x.reshape(4000, *shapes[name]) for name, x in zip(shapes, parts, strict=True)
-            }
+            yield block.split(points.reshape(4000, -1))
 
     values = plan.constrain(plan.gather(coordinates()))
     return {name: x.reshape(4, 1000, *x.shape[1:]) for name, x in values.items()}

@@ -13,6 +13,7 @@ from conjugauge.analysis.checking.model_density import (
 )
 from conjugauge.analysis.checking.result import Result
 from conjugauge.analysis.checking.verdict import Standards
+from conjugauge.analysis.references.compiled_model import for_nutpie
 from conjugauge.analysis.references.find import DEFAULT_BUDGET, Search, as_reference
 from conjugauge.analysis.references.marginals import Marginals
 from conjugauge.analysis.sampling.sample import chosen_seed, sample
@@ -59,7 +60,9 @@ def verify(
     reference = posterior if isinstance(posterior, Mapping) else as_reference(posterior, search)
     if getattr(reference, "method", None) == "draws" and model is None:
         raise InputError("trusted draws have nothing to sample; give the PyMC model as model=")
-    subject = reference.graphs.model if hasattr(reference, "graphs") else posterior
+    subject = posterior if model is None else model
+    if model is None and hasattr(reference, "graphs"):
+        subject = for_nutpie(reference) if sampler == "nutpie" else reference.graphs.model
     sampled, gap = None if model is None else SampledModel(model, reference, names), None
     if isinstance(posterior, ClosedForm):
         posterior.require_sampling_room(chains, min(draws, max_draws))
@@ -68,7 +71,7 @@ def verify(
 
     def run(attempt: Attempt) -> Result:
         trace = sample(
-            subject if model is None else model,
+            subject,
             sampler,
             chains=chains,
             draws=attempt.draws,

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import accumulate
 from math import prod
@@ -10,7 +11,6 @@ from typing import Any
 import numpy as np
 import pytensor
 import pytensor.tensor as pt
-from pymc.pytensorf import compile as compile_graph
 from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.replace import clone_replace
 from pytensor.graph.rewriting.utils import rewrite_graph
@@ -18,13 +18,14 @@ from pytensor.graph.traversal import graph_inputs
 from pytensor.tensor.random.type import RandomType
 
 from conjugauge.analysis.references.model import ModelGraphs
-from conjugauge.analysis.sampling.samplers import repeatable
+from conjugauge.analysis.sampling.programs import flat, program_of
 from conjugauge.models.core.arrays import Array, Values
 
 VALUES_PER_CHUNK = 2**20
 ROWS_PER_CHUNK = 1024
 # In the log density.
 ROUNDING_NOISE = 0.05
+OUT_OF_DOMAIN = (ArithmeticError, AssertionError, IndexError, ValueError)
 
 
 class NoReference(Exception):
@@ -64,7 +65,7 @@ class LogDensity:
         self._natural_places = _laid_out({name: graphs.shapes[name] for name in self.transformed})
         self.spent, self.budget = 0, np.inf
         self.advance: Callable[[int], Any] = lambda count: None
-        with warnings.catch_warnings(), repeatable():
+        with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             self._compile()
 
@@ -85,29 +86,20 @@ class LogDensity:
         except (NotImplementedError, pytensor.gradient.NullTypeGradError):
             gradient, self.has_gradient = [pt.zeros(self.size)], False
 
-        point = pt.TensorType("float64", (self.size,))("point")
+        coordinates = [pt.TensorType("float64", shape)() for shape in self.shapes.values()]
         replacements = {
-            value: value.type.filter_variable(
-                point[own.start : own.stop].reshape(shape).astype(value.dtype)
-            )
-            for value, own, shape in zip(
-                values, self.places.values(), self.shapes.values(), strict=True
-            )
+            value: value.type.filter_variable(own.astype(value.dtype))
+            for value, own in zip(values, coordinates, strict=True)
         }
-        flat = [_flat(own) for own in (logp, *gradient, *natural, *terms)]
-        for leaf in graph_inputs(flat):
+        output = flat([logp, *gradient, *natural, *terms])
+        for leaf in graph_inputs([output]):
             if isinstance(leaf.type, RandomType):
                 raise Hopeless("the log density is itself random, as with minibatches")
             if isinstance(leaf, SharedVariable):
                 replacements[leaf] = leaf.type.make_constant(leaf.get_value())
-        with model:
-            function = compile_graph(
-                [point], [clone_replace(pt.concatenate(flat), replacements)], mode="NUMBA"
-            )
-        # Called directly, it skips PyTensor's input checks, which cost more than a small model.
-        self._function = function.vm.jit_fn
-        start = np.nan_to_num(self.pack(self.graphs.starts[0])[0], posinf=0, neginf=0)
-        self._width = len(self._function(start)[0])
+        program = program_of(coordinates, clone_replace(output, replacements), model.check_bounds)
+        start = self.graphs.unconstrained(self.graphs.starts[0]).values()
+        self.compiled = program.bound([np.nan_to_num(x[0], posinf=0, neginf=0) for x in start])
 
     def pack(self, values: Values) -> Array:
         """Points from draws of the natural variables."""
@@ -139,18 +131,16 @@ class LogDensity:
 
     def __call__(self, points: Array) -> Evaluated:
         self.charge(len(points))
-        points, table = (
-            np.ascontiguousarray(points, float),
-            np.full((len(points), self._width), np.nan),
-        )
-        usable, function = np.flatnonzero(np.isfinite(points).all(1)), self._function
+        table = np.full((len(points), self.compiled.width), np.nan)
+        usable = np.flatnonzero(np.isfinite(points).all(1))
         for start in range(0, len(usable), ROWS_PER_CHUNK):
             rows = usable[start : start + ROWS_PER_CHUNK]
-            for row in rows.tolist():
-                try:
-                    table[row] = function(points[row])[0]
-                except (ArithmeticError, AssertionError, IndexError, ValueError):
-                    continue
+            try:
+                table[rows] = self.compiled(points[rows])
+            except OUT_OF_DOMAIN:
+                for row in rows:
+                    with suppress(*OUT_OF_DOMAIN):
+                        table[row] = self.compiled(points[row])
             self.advance(len(rows))
         ends = np.cumsum([1, self.size, sum(map(len, self._natural_places.values()))])
         value, *rest = np.split(table, ends, axis=1)
@@ -164,12 +154,8 @@ class LogDensity:
 
     def chunks(self, rows: int, per_row: int = 1) -> list[slice]:
         """Slices whose evaluations, `per_row` for each row, need little memory."""
-        step = max(VALUES_PER_CHUNK // (self._width * per_row), 1)
+        step = max(VALUES_PER_CHUNK // (self.compiled.width * per_row), 1)
         return [slice(start, start + step) for start in range(0, rows, step)]
-
-
-def _flat(variable: Any) -> Any:
-    return pt.as_tensor(variable, allow_xtensor_conversion=True).ravel().astype("float64")
 
 
 def _laid_out(shapes: Mapping[str, tuple[int, ...]]) -> dict[str, range]:

@@ -37,14 +37,14 @@ class ModelGraphs:
             raise InputError("the model has no free variables, so there are no draws to check")
         self.model = model
         self.discrete = [rv.name for rv in model.free_RVs if not rv.dtype.startswith("float")]
-        draw_start = make_initial_point_fn(
+        self.draw_start = make_initial_point_fn(
             model=model,
             jitter_rvs={rv for rv in model.free_RVs if rv.name not in self.discrete},
             return_transformed=False,
         )
         with np.errstate(all="ignore"):
             self.starts: list[Point] = [
-                {name: np.asarray(value)[None] for name, value in draw_start(seed).items()}
+                {name: np.asarray(value)[None] for name, value in self.draw_start(seed).items()}
                 for seed in np.random.default_rng(0).integers(2**30, size=STARTS)
             ]
         self.shapes = {rv.name: self.starts[0][rv.name].shape[1:] for rv in model.free_RVs}

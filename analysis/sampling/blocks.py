@@ -1,12 +1,11 @@
-"""Cut a posterior's fast model into independent blocks that reuse compiled code.
+"""Cut a posterior's fast model into independent blocks.
 
 A block holds only the prior and the statistics. Its starting points are random numbers near 0.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
-from itertools import accumulate
+from dataclasses import dataclass
+from functools import cached_property
 from math import prod
 from types import SimpleNamespace
 from typing import Any
@@ -14,96 +13,28 @@ from typing import Any
 import numpy as np
 import pymc as pm
 
-from conjugauge.analysis.sampling.samplers import repeatable
+from conjugauge.analysis.sampling.nuts import nutpie_model
+from conjugauge.analysis.sampling.pieces import Piece, joint_model
 from conjugauge.models.core.arrays import Array
 from conjugauge.models.core.closed_form import ClosedForm
 from conjugauge.models.core.factor import Factor
-from conjugauge.models.core.family import Family
-from conjugauge.models.core.scope import Scope
 
 # NUTS needs more steps for each draw as a model grows, and nutpie holds its whole warm-up.
 BLOCK_WIDTH = 256
 VALUES_PER_BATCH = 2**19
 
-type Signature = tuple[tuple[type[Family], tuple[tuple[str, Any], ...]], ...]
-
-
-@dataclass(frozen=True)
-class Piece:
-    """The inputs of one family's fast model."""
-
-    family: type[Family]
-    inputs: Mapping[str, Any]
-
-
-class BlockModel:
-    """The PyMC model that serves all blocks of one shape.
-
-    Its inputs are slices of one vector, since nutpie takes half a second to compile each `pm.Data`.
-    """
-
-    def __init__(self, signature: Signature) -> None:
-        sizes = [prod(v) for _, shapes in signature for _, v in shapes if not isinstance(v, bool)]
-        # With no parent, or it would add its variables to a model that the user has open.
-        with pm.Model(check_bounds=False, model=None) as self.model:
-            packed = pm.Data("inputs", np.ones(sum(sizes)), shape=(sum(sizes),))
-            slices = (
-                packed[end - n : end] for n, end in zip(sizes, accumulate(sizes), strict=True)
-            )
-            for number, (family, shapes) in enumerate(signature):
-                given = {
-                    k: v if isinstance(v, bool) else next(slices).reshape(v) for k, v in shapes
-                }
-                family.declare(Scope(f"piece{number}_", f"piece{number}"), SimpleNamespace(**given))
-
-    @cached_property
-    def shapes(self) -> dict[str, tuple[int, ...]]:
-        pairs = zip(self.model.value_vars, self.model.free_RVs, strict=True)
-        return {value.name: variable.type.shape for value, variable in pairs}
-
-    @cached_property
-    def compiled(self) -> Any:
-        import nutpie
-
-        with repeatable():
-            compiled = nutpie.compile_pymc_model(self.model, var_names=[], jitter_rvs=set())
-
-        def start(seed: int) -> Array:
-            return np.random.default_rng(seed).uniform(-1, 1, compiled.n_dim)
-
-        return replace(compiled, initial_point_func=start)
-
-    @cached_property
-    def log_density(self) -> Any:
-        return self.model.compile_logp(mode="FAST_COMPILE")
-
-
-_program = lru_cache(maxsize=32)(BlockModel)
-
 
 @dataclass(frozen=True)
 class Block:
     pieces: Sequence[Piece]
-    used: int | None = None
-    """The last block of a long vector is filled up with repeats, which are dropped again."""
 
     @cached_property
-    def program(self) -> BlockModel:
-        signature = tuple(
-            (
-                piece.family,
-                tuple(
-                    (k, v if isinstance(v, bool) else np.shape(v)) for k, v in piece.inputs.items()
-                ),
-            )
-            for piece in self.pieces
-        )
-        return _program(signature)
-
-    @property
-    def data(self) -> dict[str, Array]:
-        values = (value for piece in self.pieces for value in piece.inputs.values())
-        return {"inputs": np.concatenate([np.ravel(x) for x in values if not isinstance(x, bool)])}
+    def shapes(self) -> dict[str, tuple[int, ...]]:
+        return {
+            f"piece{number}_{name}": shape
+            for number, piece in enumerate(self.pieces)
+            for name, shape in piece.shapes.items()
+        }
 
     @property
     def discrete(self) -> bool:
@@ -114,30 +45,43 @@ class Block:
         return any(piece.family.has_long_tail(piece.inputs) for piece in self.pieces)
 
     def model(self) -> pm.Model:
-        pm.set_data(self.data, model=self.program.model)
-        return self.program.model
+        return joint_model(self.pieces)
 
     def compiled(self) -> Any:
-        return self.program.compiled.with_data(**self.data)
+        size = sum(map(prod, self.shapes.values()))
+        return nutpie_model(
+            [piece.compiled() for piece in self.pieces],
+            lambda seed: np.random.default_rng(seed).uniform(-1, 1, size),
+        )
+
+    def split(self, points: Array) -> dict[str, Array]:
+        """From coordinates that lie end to end along the last axis."""
+        ends = np.cumsum([prod(shape) for shape in self.shapes.values()])
+        return {
+            name: x.reshape(*points.shape[:-1], *shape)
+            for (name, shape), x in zip(
+                self.shapes.items(), np.split(points, ends[:-1], axis=-1), strict=True
+            )
+        }
 
     def random_points(self, rng: np.random.Generator, count: int) -> dict[str, Array]:
-        points: dict[str, Array] = {}
-        for name, shape in self.program.shapes.items():
-            if self.discrete:
-                choices = self.pieces[0].family.choices(self.pieces[0].inputs)
-                points[name] = rng.integers(choices, size=(count, *shape))
-            else:
-                points[name] = rng.uniform(-0.2, 0.2, (count, *shape))
-                if self.used is not None:
-                    points[name][:, self.used :] = 0
-        return points
+        first = self.pieces[0]
+        return {
+            name: rng.integers(first.family.choices(first.inputs), size=(count, *shape))
+            if self.discrete
+            else rng.uniform(-0.2, 0.2, (count, *shape))
+            for name, shape in self.shapes.items()
+        }
 
     def log_density(self, points: Mapping[str, Array]) -> Array:
-        self.model()
-        each = (
-            dict(zip(points, point, strict=True)) for point in zip(*points.values(), strict=True)
-        )
-        return np.array([self.program.log_density(point) for point in each])
+        densities = [
+            piece.log_density(_of_piece(points, number)) for number, piece in enumerate(self.pieces)
+        ]
+        return np.sum(densities, axis=0)
+
+
+def _of_piece(values: Mapping[str, Array], number: int) -> list[Array]:
+    return [x for name, x in values.items() if name.startswith(f"piece{number}_")]
 
 
 @dataclass(frozen=True)
@@ -168,18 +112,18 @@ class Plan:
         """The coordinates of each piece, as (draw, ...), filled in as the blocks arrive."""
         free: list[list[Array]] = [[] for _ in self.members]
         filled = [0] * len(free)
-        for block, numbers, values in zip(self.blocks, self.pieces_of_block, by_block, strict=True):
+        for numbers, values in zip(self.pieces_of_block, by_block, strict=True):
             for place, number in enumerate(numbers):
-                own = [x for name, x in values.items() if name.startswith(f"piece{place}_")]
-                if block.used is None:
+                own, factors = _of_piece(values, place), self.members[number]
+                if not factors[0].prior.elementwise:
                     free[number] = own
                     continue
-                length = sum(prod(_batch_shape(factor)) for factor in self.members[number])
+                length = sum(prod(_batch_shape(factor)) for factor in factors)
                 free[number] = free[number] or [np.empty((len(x), length)) for x in own]
-                columns = slice(filled[number], filled[number] + block.used)
-                for which, part in enumerate(own):
-                    free[number][which][:, columns] = part[:, : block.used]
-                filled[number] += block.used
+                columns = slice(filled[number], filled[number] + own[0].shape[1])
+                for whole, part in zip(free[number], own, strict=True):
+                    whole[:, columns] = part
+                filled[number] = columns.stop
         return free
 
     def _by_factor(self, free: list[list[Array]]) -> Iterator[tuple[Factor, list[Array], Any]]:
@@ -234,7 +178,6 @@ def _length(piece: Piece) -> int:
 
 def _cut(piece: Piece) -> Iterator[Block]:
     length = _length(piece)
-    for start in range(0, length, BLOCK_WIDTH):
-        chosen = np.arange(start, start + BLOCK_WIDTH) % length
+    for chosen in np.array_split(np.arange(length), -(-length // BLOCK_WIDTH)):
         inputs = {k: v if isinstance(v, bool) else v[chosen] for k, v in piece.inputs.items()}
-        yield Block([Piece(piece.family, inputs)], min(BLOCK_WIDTH, length - start))
+        yield Block([Piece(piece.family, inputs)])

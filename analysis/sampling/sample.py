@@ -6,14 +6,13 @@ from importlib.metadata import version
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 import xarray as xr
 from tqdm import tqdm
 
 from conjugauge.analysis.sampling.blocks import Block, Plan
+from conjugauge.analysis.sampling.nuts import points_and_statistics
 from conjugauge.analysis.sampling.samplers import (
     Sampler,
-    cores,
     double_precision,
     run_sampler,
     sampler_name,
@@ -23,7 +22,6 @@ from conjugauge.models.core.closed_form import ClosedForm, posterior_of
 from conjugauge.models.core.errors import InputError
 from conjugauge.models.core.validation import checked_seed, is_pymc_model, require_counts
 
-NUTPIE_TUNE = 400
 PYMC_TUNE = 1000
 TARGET_ACCEPT = 0.8
 LONG_TAIL_TARGET_ACCEPT = 0.95
@@ -81,6 +79,8 @@ def sample(
     )
     if is_pymc_model(posterior):
         trace = run_sampler(posterior, sampler, chains, draws, seed, **options)
+    elif hasattr(posterior, "nutpie_trace"):
+        trace = posterior.nutpie_trace(chains=chains, draws=draws, seed=seed, **options)
     elif not isinstance(posterior, ClosedForm):
         raise InputError(
             "sample takes a posterior (call fit first) or a PyMC model; got "
@@ -159,42 +159,16 @@ def _sample_blocks(
 
 
 def _nutpie(block: Block, settings: Settings, seed: int, advance: Callable[[float], None]) -> Drawn:
-    import nutpie
-
-    chains, draws = settings.chains, settings.draws
-    # nutpie cannot start with no warm-up at all.
-    tune = NUTPIE_TUNE if settings.tune is None else max(settings.tune, 1)
-    # The blocking call would swallow an interrupt and hand back a short trace.
-    running = nutpie.sample(
+    points, statistics = points_and_statistics(
         block.compiled(),
-        draws=draws,
-        tune=tune,
-        chains=chains,
-        cores=cores(chains),
+        chains=settings.chains,
+        draws=settings.draws,
         seed=seed,
+        tune=settings.tune,
+        advance=advance,
         target_accept=settings.accept_rate(block),
-        progress_bar=False,
-        progress_callback=lambda each: advance(
-            np.mean([c.finished_draws / c.total_draws for c in each])
-        ),
-        return_raw_trace=True,
-        blocking=False,
     )
-    try:
-        values, statistics = running.wait().get_arrow_trace()
-    except KeyboardInterrupt:
-        running.cancel()
-        raise
-
-    def column(by_chain: Any, name: str, shape: tuple[int, ...] = ()) -> Array:
-        arrays = (pa.array(chain.column(name))[tune:] for chain in by_chain)
-        flat = [(x.flatten() if shape else x).to_numpy(zero_copy_only=False) for x in arrays]
-        return np.reshape(flat, (chains, draws, *shape))
-
-    return (
-        {name: column(values, name, shape) for name, shape in block.program.shapes.items()},
-        {ours: column(statistics, name) for name, ours in NUTPIE_STATISTICS.items()},
-    )
+    return block.split(points), {ours: statistics[name] for name, ours in NUTPIE_STATISTICS.items()}
 
 
 def _pymc(block: Block, settings: Settings, seed: int, advance: Callable[[float], None]) -> Drawn:

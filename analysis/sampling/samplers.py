@@ -44,7 +44,7 @@ def run_sampler(
     """`options` go to `pm.sample`."""
     if callable(sampler):
         return as_trace(sampler(model, chains, draws, seed))
-    with model, quiet(), repeatable(), _naming_the_cause():
+    with model, quiet(), repeatable(), naming_the_cause():
         if sampler == "advi":
             return _advi(chains, draws, seed)
         if sampler in ("metropolis", "slice"):
@@ -116,7 +116,7 @@ def quiet() -> Iterator[None]:
 
 
 @contextmanager
-def _naming_the_cause() -> Iterator[None]:
+def naming_the_cause() -> Iterator[None]:
     """A model that no chain can start in is bad input, whichever sampler finds that out."""
     try:
         yield

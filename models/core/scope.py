@@ -31,7 +31,7 @@ class Scope:
         """The arguments that declare a sampled coordinate with the shape of an input."""
         if name in self.axes:
             return self.variable(name)
-        return {"name": self.prefix + name, "shape": tensor.type.shape}
+        return {"name": self.prefix + name, "shape": lengths(tensor)}
 
     def derived(self, variable: str, value: Any) -> Any:
         where = self.variable(variable)
@@ -61,3 +61,8 @@ class Scope:
             for name, value in parameters.items()
         }
         self.observe(distribution.dist(**own), table[row, column], groups.weights[row])
+
+
+def lengths(tensor: Any) -> tuple[Any, ...]:
+    """Its shape: a number where that is fixed, and otherwise a symbol."""
+    return tuple(tensor.shape[axis] if n is None else n for axis, n in enumerate(tensor.type.shape))

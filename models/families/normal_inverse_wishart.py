@@ -324,15 +324,17 @@ class NormalInverseWishart(Prior):
         import pymc as pm
         import pytensor.tensor as pt
 
+        from conjugauge.models.core.scope import lengths
+
         # The whitened precision is Wishart. It is written in its Cholesky factor, which compiles
         # and runs several times faster than pm.Wishart. With d columns and rows i from 0, the
         # power of L[i, i] is dof - d - 1 from the Wishart's det(P)^((dof - d - 1) / 2), plus d - i
         # from the Jacobian of P = L L', plus 1 for sampling its log: dof - i.
-        *batch, width, _ = given.scatter.type.shape
+        *batch, width, _ = lengths(given.scatter)
         packed = pm.Flat(f"{scope.prefix}precision_root", shape=(*batch, width * (width + 1) // 2))
         root, log_diagonal = unpack_root(packed, width, pt)
         precision = root @ root.mT
-        powers = given.dof - np.arange(width)
+        powers = given.dof - pt.arange(width)
         scope.prior((powers * log_diagonal).sum() - (given.scale * precision).sum() / 2)
 
         def standardised(means: Any) -> Any:

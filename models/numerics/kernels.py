@@ -5,19 +5,16 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numba import njit
 
 from conjugauge.models.core.arrays import Array
+from conjugauge.models.numerics.code_cache import cache_of, cached_jit
 
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile a function, and keep the result on disk if there is somewhere to write."""
     # Reordering lets sums use vector instructions. NaN, a missing value, keeps its meaning.
-    options: Any = {"nogil": True, "fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
-    try:
-        return njit(cache=True, **options)(function)
-    except RuntimeError:
-        return njit(**options)(function)
+    fastmath = {"reassoc", "contract"}
+    return cached_jit(function, cache_of(function), fastmath=fastmath, error_model="numpy")
 
 
 @kernel

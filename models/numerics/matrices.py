@@ -45,10 +45,11 @@ def semidefinite_root(matrices: Array) -> Array:
     return np.sqrt(values)[..., None] * vectors.mT * sd[..., None, :]
 
 
-def unpack_root(packed: Any, width: int, xp: Any) -> tuple[Any, Any]:
+def unpack_root(packed: Any, width: Any, xp: Any) -> tuple[Any, Any]:
     """A Cholesky factor and the log of its diagonal, from its rows with that log in place."""
-    row, column = np.indices((width, width))
-    place = row * (row + 1) // 2 + np.minimum(row, column)
-    log_diagonal = packed[..., np.diag(place).copy()]
-    below = packed[..., place] * np.tri(width, k=-1)
-    return below + xp.exp(log_diagonal)[..., None] * np.eye(width), log_diagonal
+    index = xp.arange(width)
+    row, column, start = index[:, None], index[None], index * (index + 1) // 2
+    log_diagonal = packed[..., start + index]
+    below = packed[..., start[:, None] + xp.minimum(row, column)]
+    diagonal = xp.where(row >= column, xp.exp(log_diagonal)[..., None], 0)
+    return xp.where(row > column, below, diagonal), log_diagonal

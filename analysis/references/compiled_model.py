@@ -1,0 +1,67 @@
+"""nutpie on the log density that the reference has compiled, so that `verify` compiles once.
+
+The two share the model's code and nothing else. The starts and settings are those of `pm.sample`.
+"""
+
+import threading
+import time
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from arviz_base import dict_to_dataset
+from pymc.backends.arviz import coords_and_dims_for_inferencedata, patch_nutpie_idata
+
+from conjugauge.analysis.references.compiled import LogDensity
+from conjugauge.analysis.references.graph import NumpyGraph, op_name
+from conjugauge.analysis.sampling.nuts import nutpie_model, run_nuts
+from conjugauge.analysis.sampling.samplers import naming_the_cause, quiet
+from conjugauge.models.core.arrays import Array
+
+
+@dataclass(frozen=True)
+class CompiledModel:
+    density: LogDensity
+    deterministics: dict[str, NumpyGraph]
+
+    def nutpie_trace(self, *, chains: int, draws: int, **options: Any) -> xr.DataTree:
+        density, model, lock = self.density, self.density.graphs.model, threading.Lock()
+
+        def start(seed: int) -> Array:
+            with lock, np.errstate(all="ignore"):
+                values = density.graphs.draw_start(seed)
+                return density.pack({name: np.asarray(x)[None] for name, x in values.items()})[0]
+
+        began, compiled = time.perf_counter(), nutpie_model([density.compiled], start)
+        with quiet(), naming_the_cause():
+            trace = run_nuts(compiled, chains=chains, draws=draws, **options)
+            seconds, points = time.perf_counter() - began, trace["posterior"]["point"].to_numpy()
+            free = density.natural(points.reshape(chains * draws, -1))
+            values = free | {k: graph.on_rows(free)[0] for k, graph in self.deterministics.items()}
+        coords, dims = coords_and_dims_for_inferencedata(model)
+        by_chain = {name: x.reshape(chains, draws, *x.shape[1:]) for name, x in values.items()}
+        trace["posterior"] = dict_to_dataset(
+            by_chain, coords=coords, dims=dims, sample_dims=["chain", "draw"]
+        )
+        patch_nutpie_idata(trace, model, seconds)
+        return trace
+
+
+def for_nutpie(reference: Any) -> Any:
+    """What to sample: the reference's model, compiled where that can stand in for `pm.sample`."""
+    graphs = reference.graphs
+    # NumPy is slow at a scan, and has no graph for a Deterministic that is itself random.
+    if (
+        graphs.discrete
+        or graphs.data_changed
+        or any(
+            isinstance(graph, str) or "Scan" in map(op_name, graph.nodes)
+            for graph in graphs.deterministics.values()
+        )
+    ):
+        return graphs.model
+    density = LogDensity(graphs) if reference.method == "closed form" else reference.density
+    if density is None or not density.has_gradient:
+        return graphs.model
+    return CompiledModel(density, graphs.deterministics)

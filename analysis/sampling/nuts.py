@@ -1,0 +1,143 @@
+"""nutpie's NUTS on compiled programs, through two callbacks that serve every model."""
+
+from collections.abc import Callable, Sequence
+from functools import cache
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numba import carray, types
+
+from conjugauge.analysis.sampling import addresses
+from conjugauge.analysis.sampling.addresses import fails, pointer
+from conjugauge.analysis.sampling.programs import Bound
+from conjugauge.analysis.sampling.samplers import cores
+from conjugauge.models.core.arrays import Array
+from conjugauge.models.numerics.code_cache import cache_of, cached_jit
+
+TUNE = 400
+STATISTICS = ("diverging", "energy", "logp", "depth", "n_steps", "step_size")
+# nutpie takes a positive status for a divergence, and goes on.
+NOT_FINITE = 1
+
+
+def _log_density(size: int, point: int, gradient: int, total: int, parts: int) -> int:
+    """The sum of independent programs, each of which gives its value and then its gradient."""
+    count, widest = carray(pointer(parts), 2, np.int64)
+    table = carray(pointer(parts + 16), (count, 3), np.int64)
+    slopes, found = carray(pointer(gradient), size, np.float64), np.empty(widest)
+    start, value = 0, 0.0
+    for part in range(count):
+        program, layout, length = table[part, 0], table[part, 1], table[part, 2]
+        if fails(program, 1, point + 8 * start, layout, found.ctypes.data):
+            return NOT_FINITE
+        value += found[0]
+        for i in range(length):
+            slopes[start + i] = found[1 + i]
+        start += length
+    carray(pointer(total), 1, np.float64)[0] = value
+    for i in range(size):
+        if not abs(slopes[i]) < np.inf:
+            return NOT_FINITE
+    return 0 if abs(value) < np.inf else NOT_FINITE
+
+
+def _record(size: int, width: int, point: int, record: int, parts: int) -> int:
+    source, target = (
+        carray(pointer(point), size, np.float64),
+        carray(pointer(record), size, np.float64),
+    )
+    for i in range(size):
+        target[i] = source[i]
+    return 0
+
+
+@cache
+def _callback(function: Callable[..., int]) -> Any:
+    dispatcher = cached_jit(function, cache_of(function, addresses))
+    dispatcher.compile(types.int64(*[types.int64] * 5))
+    [compiled] = dispatcher.overloads.values()
+    name = compiled.fndesc.llvm_cfunc_wrapper_name
+    return SimpleNamespace(address=compiled.library.get_pointer_to_function(name), owner=dispatcher)
+
+
+def nutpie_model(parts: Sequence[Bound], start: Callable[[int], Array]) -> Any:
+    """Its one variable, "point", has all coordinates. `start` gives a first point from a seed."""
+    from nutpie.compile_pymc import CompiledPyMCModel
+
+    size = sum(part.size for part in parts)
+    table = [(part.program.address, part.layout.ctypes.data, part.size) for part in parts]
+    widest = max(part.width for part in parts)
+    return CompiledPyMCModel(
+        compiled_logp_func=_callback(_log_density),
+        compiled_expand_func=_callback(_record),
+        initial_point_func=start,
+        user_data=np.array([len(parts), widest, *np.ravel(table)], np.int64),
+        # The table has only the addresses of the parts.
+        logp_func=parts,
+        expand_func=None,
+        shared_data={},
+        shared_var_keys={},
+        n_expanded=size,
+        shape_info=(["point"], [slice(size)], [(size,)]),
+        _n_dim=size,
+        _shapes={"point": (size,)},
+        _coords={},
+        dims={},
+    )
+
+
+def run_nuts(
+    model: Any,
+    *,
+    chains: int,
+    draws: int,
+    seed: int,
+    tune: int | None = None,
+    advance: Callable[[float], None] = lambda share: None,
+    **options: Any,
+) -> Any:
+    """`options` go to `nutpie.sample`, and `advance` is told the share that is done."""
+    import nutpie
+
+    # nutpie cannot start with no warm-up at all.
+    tune = TUNE if tune is None else max(tune, 1)
+    # The blocking call would swallow an interrupt and hand back a short trace.
+    running = nutpie.sample(
+        model,
+        draws=draws,
+        tune=tune,
+        chains=chains,
+        cores=cores(chains),
+        seed=seed,
+        progress_bar=False,
+        progress_callback=lambda each: advance(
+            np.mean([c.finished_draws / c.total_draws for c in each])
+        ),
+        save_warmup=False,
+        blocking=False,
+        **{name: value for name, value in options.items() if value is not None},
+    )
+    try:
+        return running.wait()
+    except KeyboardInterrupt:
+        running.cancel()
+        raise
+
+
+def points_and_statistics(
+    model: Any, *, draws: int, **options: Any
+) -> tuple[Array, dict[str, Array]]:
+    """As `run_nuts`, but as arrays of shape (chain, draw, ...), which is quicker than a
+    DataTree.
+    """
+    raw = run_nuts(model, draws=draws, return_raw_trace=True, **options)
+    values, statistics = raw.get_arrow_trace()
+
+    def column(chains: Any, name: str) -> list[Any]:
+        return [pa.array(chain.column(name))[-draws:] for chain in chains]
+
+    points = np.stack([chain.flatten() for chain in column(values, "point")])
+    recorded = {name: np.stack(column(statistics, name)) for name in STATISTICS}
+    return points.reshape(len(values), draws, -1), recorded

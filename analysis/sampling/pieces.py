@@ -1,0 +1,138 @@
+"""One family's fast model, written and compiled once for inputs of any length."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor
+import pytensor.tensor as pt
+from pytensor.graph.replace import clone_replace
+from pytensor.graph.rewriting.utils import rewrite_graph
+
+from conjugauge.analysis.sampling.programs import (
+    Bound,
+    Program,
+    as_numba,
+    fingerprint,
+    flat,
+    rewritten,
+)
+from conjugauge.models.core.arrays import Array
+from conjugauge.models.core.family import Family
+from conjugauge.models.core.scope import Scope
+
+type Form = tuple[tuple[str, bool | tuple[int | None, ...]], ...]
+"""Each input's switch, or its axes: 1 for one that broadcasts, and None for any length."""
+
+
+class FamilyModel:
+    """The PyMC model of all pieces of one form."""
+
+    def __init__(self, declare: Any, form: Form) -> None:
+        # With no parent, or it would add its variables to a model that the user has open.
+        with pm.Model(check_bounds=False, model=None) as model:
+            shared = _declared(declare, form, "")
+        self.coordinates = model.value_vars
+        self.data = [own.type(own.name) for own in shared]
+        self._as_inputs = dict(zip(shared, self.data, strict=True))
+        self._model = model
+        self.logp = clone_replace(model.logp(), self._as_inputs)
+
+    @cached_property
+    def shapes(self) -> Any:
+        lengths = self._model.replace_rvs_by_values(
+            [rv.owner.op.size_param(rv.owner) for rv in self._model.free_RVs]
+        )
+        return _interpreted(self.data, clone_replace(lengths, self._as_inputs))
+
+    @cached_property
+    def log_density(self) -> Any:
+        return _interpreted([*self.coordinates, *self.data], self.logp)
+
+    @cached_property
+    def program(self) -> Program:
+        inputs = [*self.coordinates, *self.data]
+
+        def graph() -> Any:
+            rewrites = ("canonicalize", "stabilize", "local_remove_check_parameter")
+            logp: Any = rewrite_graph(self.logp, include=rewrites)
+            gradient: Any = pt.grad(logp, self.coordinates)
+            output = flat([logp, *gradient])
+            return as_numba(rewritten(inputs, output, check_bounds=False), cache=False)[0]
+
+        return Program.of(inputs, len(self.coordinates), fingerprint(inputs, self.logp), graph)
+
+
+_family_model = lru_cache(maxsize=64)(FamilyModel)
+
+
+@dataclass(frozen=True)
+class Piece:
+    """The inputs of one family's fast model."""
+
+    family: type[Family]
+    inputs: Mapping[str, Any]
+
+    @cached_property
+    def form(self) -> Form:
+        def axes(value: Any) -> tuple[int | None, ...]:
+            # The inputs of an elementwise family are vectors of one length.
+            return tuple(
+                1 if n == 1 and not self.family.elementwise else None for n in np.shape(value)
+            )
+
+        return tuple((k, v if isinstance(v, bool) else axes(v)) for k, v in self.inputs.items())
+
+    @cached_property
+    def data(self) -> list[Array]:
+        return [np.asarray(x, float) for x in self.inputs.values() if not isinstance(x, bool)]
+
+    @property
+    def model(self) -> FamilyModel:
+        return _family_model(self.family.declare, self.form)
+
+    @cached_property
+    def shapes(self) -> dict[str, tuple[int, ...]]:
+        pairs = zip(self.model.coordinates, self.model.shapes(*self.data), strict=True)
+        return {own.name: tuple(shape.tolist()) for own, shape in pairs}
+
+    def compiled(self) -> Bound:
+        return self.model.program.bound(list(map(np.zeros, self.shapes.values())), self.data)
+
+    def log_density(self, coordinates: Sequence[Array]) -> Array:
+        each = zip(*coordinates, strict=True)
+        return np.array([self.model.log_density(*point, *self.data) for point in each])
+
+
+def joint_model(pieces: Sequence[Piece]) -> pm.Model:
+    """For PyMC's own samplers."""
+    with pm.Model(check_bounds=False, model=None) as model:
+        for number, piece in enumerate(pieces):
+            _declared(piece.family.declare, piece.form, f"piece{number}_", piece.inputs)
+    return model
+
+
+def _declared(
+    declare: Any, form: Form, prefix: str, values: Mapping[str, Any] | None = None
+) -> list[Any]:
+    """Add a family's variables to the current model, and return its data."""
+    given: dict[str, Any] = dict(form)
+    data = []
+    for name, axes in form:
+        if not isinstance(axes, bool):
+            value = (
+                np.ones([n or 2 for n in axes]) if values is None else np.array(values[name], float)
+            )
+            given[name] = pm.Data(f"{prefix}given_{name}", value, shape=axes)
+            data.append(given[name])
+    declare(Scope(prefix, f"{prefix}model"), SimpleNamespace(**given))
+    return data
+
+
+def _interpreted(inputs: Sequence[Any], outputs: Any) -> Any:
+    mode = pytensor.Mode(linker="py", optimizer="None")
+    return pytensor.function(list(inputs), outputs, mode=mode, on_unused_input="ignore")
