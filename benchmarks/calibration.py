@@ -17,7 +17,7 @@ from tqdm import tqdm
 
 import conjugauge as cg
 from conjugauge.analysis.sampling.blocks import Plan
-from conjugauge.analysis.sampling.nuts import points_and_statistics
+from conjugauge.analysis.sampling.nuts import in_turn
 
 SMOOTH = [family for family in models.FAMILIES if family != "coin"]
 # Sampler, parameters, families and runs of each family.
@@ -51,16 +51,12 @@ def one_step(exact: Any, seed: int) -> models.Draws:
     plan = Plan.of(exact)
 
     def coordinates() -> Iterator[models.Draws]:
-        for number, block in enumerate(plan.blocks):
-            points, _ = points_and_statistics(
-                block.compiled(),
-                tune=1500,
-                draws=1000,
-                chains=4,
-                seed=seed + number,
-                maxdepth=1,
-                target_accept=0.97,
-            )
+        slow = {"tune": 1500, "chains": 4, "maxdepth": 1, "target_accept": 0.97}
+        runs = (
+            slow | {"model": block.compiled(), "seed": seed + number}
+            for number, block in enumerate(plan.blocks)
+        )
+        for block, (points, _) in zip(plan.blocks, in_turn(runs, 1000), strict=True):
             yield block.split(points.reshape(4000, -1))
 
     values = plan.constrain(plan.gather(coordinates()))

@@ -333,7 +333,7 @@ def _stop(*_: Any) -> None:
 
 def main() -> None:
     # Imports make many objects and little garbage, so collecting less often saves a tenth of a run.
-    gc.set_threshold(100_000)
+    gc.set_threshold(1_000_000)
     for interrupt in (signal.SIGINT, signal.SIGTERM):
         signal.signal(interrupt, _stop)
     output, _ = guard("stdout", 1), guard("stderr", 2)

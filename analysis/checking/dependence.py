@@ -5,6 +5,7 @@ a second time as dependence. A product of independent such scores has mean 0 and
 """
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import combinations
 
 import numpy as np
@@ -12,9 +13,10 @@ import pandas as pd
 
 from conjugauge.analysis.checking.hypotheses import Tests, mean_tests
 from conjugauge.analysis.checking.quantities import Quantities, by_element
-from conjugauge.analysis.draws.diagnostics import ess, rank_scores
+from conjugauge.analysis.draws.diagnostics import batches_of, ess, rank_scores
 from conjugauge.analysis.draws.health import trusted
 from conjugauge.models.core.arrays import Array, Values
+from conjugauge.models.numerics.threads import in_threads
 
 SUSPECT_PAIRS = 20
 # Every pair of pivots is screened, on as many draws as this many multiplications allow.
@@ -28,8 +30,13 @@ MOST_CONDITIONS = 20
 def standardise(quantities: Sequence[Quantities]) -> None:
     """In place, because the scores can be most of the memory in use."""
     for batch in quantities:
-        batch.scores -= batch.table["location"].to_numpy("float32")[:, None, None]
-        batch.scores /= np.maximum(batch.table["spread"].to_numpy("float32"), 1e-3)[:, None, None]
+        location, spread = (batch.table[x].to_numpy("float32") for x in ("location", "spread"))
+        in_threads(partial(_standardise, batch.scores, location, spread), batches_of(batch.scores))
+
+
+def _standardise(scores: Array, location: Array, spread: Array, rows: slice) -> None:
+    centred = scores[rows] - location[rows, None, None]
+    scores[rows] = centred / np.maximum(spread[rows, None, None], 1e-3)
 
 
 def _means(products: Array, draws: float) -> tuple[Array, Array]:

@@ -41,7 +41,7 @@ def compare_own_density(posterior: ClosedForm) -> DensityGap:
     from conjugauge.analysis.sampling.blocks import Plan
     from conjugauge.analysis.sampling.samplers import double_precision
 
-    plan, rng = Plan.of(posterior), np.random.default_rng(0)
+    plan, rng = Plan.of(posterior, width=np.inf), np.random.default_rng(0)
     with double_precision():
         points = [block.random_points(rng, POINTS) for block in plan.blocks]
         pairs = zip(plan.blocks, points, strict=True)

@@ -1,8 +1,8 @@
 """Everything that the check measures about each tested quantity, before any judgement."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import pairwise, product
+from itertools import batched, pairwise, product
 from typing import Any
 
 import numpy as np
@@ -10,13 +10,16 @@ import pandas as pd
 from scipy.special import ndtr
 
 from conjugauge.analysis.checking.discrete import measure_discrete
-from conjugauge.analysis.checking.normal_scores import is_discrete, normal_scores
+from conjugauge.analysis.checking.normal_scores import Scored, is_discrete, normal_scores
 from conjugauge.analysis.checking.rounding import Precision
-from conjugauge.analysis.draws.diagnostics import batches_of, ess, reported_ess
+from conjugauge.analysis.checking.score_grid import ScoreGrid
+from conjugauge.analysis.draws.diagnostics import batches_of, ess, report_least
 from conjugauge.analysis.draws.health import chain_health
 from conjugauge.models.core.arrays import Array, Values
 from conjugauge.models.core.axes import quantity_names
 from conjugauge.models.core.reference import OutsideSupport, Pivot, Reference
+from conjugauge.models.numerics.kernels import kernel
+from conjugauge.models.numerics.threads import in_threads
 
 BINS = {"lower tail": (-np.inf, -1.96), "upper tail": (1.96, np.inf), "middle": (-0.43, 0.43)}
 BIN_SHARES = {name: float(ndtr(high) - ndtr(low)) for name, (low, high) in BINS.items()}
@@ -25,6 +28,7 @@ GRID = np.linspace(-2.5, 2.5, 41)
 VALUES_PER_PART = 2**22
 LEAST_DRAWS_PER_PART = 250
 BLUR_DRAWS = 16
+LEAST_INTERPOLATED = 50_000
 # A score that one rounding step moves by more than this says more about the file than the sampler.
 MAX_BLUR = 0.2
 
@@ -44,6 +48,7 @@ class Quantities:
     one_scale: bool = False
     distribution: Any = None
     """Of the first draws, which is that of all unless it is conditional."""
+    grid: ScoreGrid | None = None
     discrete_values: list[Array] = field(default_factory=list)
 
 
@@ -54,12 +59,16 @@ def measure(reference: Reference, draws: Values, rng: np.random.Generator) -> li
     chains, length = next(iter(draws.values())).shape[:2]
     found: list[Quantities] = []
     with np.errstate(all="ignore"):
-        for chain, part in product(range(chains), _parts(length, draws)):
-            own = {name: _numeric(values[chain, part]) for name, values in draws.items()}
-            for number, pivot in enumerate(reference.pivots(own)):
+        parts = list(product(range(chains), _parts(length, draws)))
+        for together in batched(parts, 2 if len(parts) > chains else 1):
+            pivots = (
+                reference.pivots({name: _numeric(x[chain, part]) for name, x in draws.items()})
+                for chain, part in together
+            )
+            for number, alike in enumerate(zip(*pivots, strict=True)):
                 if number == len(found):
-                    found.append(_empty(pivot, chains, length))
-                _add(found[number], chain, part, pivot, _precision(pivot, precisions), rng)
+                    found.append(_empty(alike[0], chains, length))
+                _add(found[number], together, alike, _precision(alike[0], precisions), rng)
         blurs = list(_blurs(reference, draws, precisions))
         # Within a joint distribution, only 0 / 0 at an edge leaves a pivot undefined.
         most_undefined = 0.5 if reference.scope == "joint" else 0.01
@@ -141,46 +150,63 @@ def _empty(pivot: Pivot, chains: int, length: int) -> Quantities:
         table,
         pivot.one_scale,
         pivot.distribution,
+        ScoreGrid.of(pivot.distribution, shape) if scores.size > LEAST_INTERPOLATED else None,
     )
 
 
 def _add(
     quantities: Quantities,
-    chain: int,
-    part: slice,
-    pivot: Pivot,
+    parts: Sequence[tuple[int, slice]],
+    pivots: Sequence[Pivot],
     precision: Precision,
     rng: np.random.Generator,
 ) -> None:
-    table, length = quantities.table, len(pivot.values)
-    share, earlier = (
-        length / quantities.scores[0].size,
-        chain * quantities.scores.shape[2] + part.start,
-    )
-    scored = normal_scores(pivot.values, pivot.distribution, precision, rng)
+    table, grid, streams = quantities.table, quantities.grid, rng.spawn(len(parts))
+
+    def score(number: int) -> dict[str, Any]:
+        place = quantities.scores[:, *parts[number]]
+        pivot = pivots[number]
+        scored = normal_scores(pivot.values, pivot.distribution, precision, streams[number], grid)
+        return _store(scored, pivot, place, table.index, streams[number])
+
+    for (chain, part), pivot, found in zip(
+        parts, pivots, in_threads(score, range(len(parts))), strict=True
+    ):
+        length, earlier = len(pivot.values), chain * quantities.scores.shape[2] + part.start
+        for name in ("undefined", "lumped"):
+            table[name] += found[name] * length / quantities.scores[0].size
+        table["first_mass"] = found.get("first_mass", table["first_mass"])
+        if is_discrete(pivot.distribution):
+            quantities.discrete_values.append(pivot.values.reshape(length, -1))
+        shift = found["mean"] - table["sampled_mean"].to_numpy()
+        table["scatter"] += length * (found["variance"] + shift**2 * earlier / (earlier + length))
+        table["sampled_mean"] += shift * length / (earlier + length)
+
+
+def _store(
+    scored: Scored, pivot: Pivot, place: Array, names: Any, rng: np.random.Generator
+) -> dict[str, Any]:
+    """Returns each element's moments, and its shares of undefined and lumped draws."""
+    length = len(pivot.values)
     values, scores = pivot.values.reshape(length, -1), scored.scores.reshape(length, -1)
     if scored.outside.any():
         draw, element = np.argwhere(scored.outside.reshape(length, -1))[0]
         raise OutsideSupport(
-            f"{table.index[element]} has a draw of {values[draw, element]:.6g}, which the exact "
+            f"{names[element]} has a draw of {values[draw, element]:.6g}, which the exact "
             "posterior rules out"
         )
+    found = {"mean": values.mean(0), "variance": values.var(0), "undefined": 0, "lumped": 0}
     undefined = np.isnan(scores)
     if undefined.any():
         scores[undefined] = rng.standard_normal(undefined.sum())
-        table["undefined"] += undefined.mean(0) * share
-    quantities.scores[:, chain, part] = scores.T
+        found["undefined"] = undefined.mean(0)
+    place[:] = scores.T
     if np.ndim(scored.mass):
         mass = scored.mass.reshape(length, -1)
-        table["first_mass"] = mass[0]
+        found["first_mass"] = mass[0]
         if hasattr(pivot.distribution, "pdf"):
-            table["lumped"] += (mass > 0.25).mean(0) * share
-    if is_discrete(pivot.distribution):
-        quantities.discrete_values.append(values)
-    mean = values.mean(0)
-    shift = mean - table["sampled_mean"].to_numpy()
-    table["scatter"] += length * (values.var(0) + shift**2 * earlier / (earlier + length))
-    table["sampled_mean"] += shift * length / (earlier + length)
+            found["lumped"] = (mass > 0.25).mean(0)
+    return found
 
 
 def _blurs(
@@ -217,26 +243,35 @@ def marginal_draws(quantities: Quantities, draws: Values) -> Array | None:
 
 
 def _summaries(scores: Array, raw: Array | None) -> dict[str, Array]:
-    parts = []
-    for batch in batches_of(scores):
-        z = scores[batch].astype(float)
-        mean = z.mean((1, 2))
-        squares = (z - mean[:, None, None]) ** 2
-        part = {"location": mean, "spread": np.sqrt(squares.mean((1, 2)))}
-        part |= {"ess_location": reported_ess(z), "ess_spread": reported_ess(squares)}
-        for name, (low, high) in BINS.items():
-            inside = (z > low) & (z < high)
-            part |= {name: inside.mean((1, 2)), f"ess {name}": ess(inside)}
-        part |= {"distance": _distance(z.reshape(len(z), -1)), "largest": abs(z).max((1, 2))}
-        parts.append(part)
-    summaries = {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
-    return summaries | chain_health(scores if raw is None else raw)
+    parts = in_threads(lambda batch: _summary(scores[batch].astype(float)), batches_of(scores))
+    found = {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
+    report_least(found["ess_location"], lambda chosen: scores[chosen].astype(float))
+    report_least(found["ess_spread"], lambda chosen: _squares(scores[chosen].astype(float)))
+    return found | chain_health(scores if raw is None else raw)
 
 
-def _distance(z: Array) -> Array:
-    """Kolmogorov's, on the grid, for (series, draw)."""
-    cells = len(GRID) + 1
-    cell = np.clip((z - GRID[0]) / (GRID[1] - GRID[0]) + 1, 0, cells - 1).astype(np.intp)
-    cell += cells * np.arange(len(z))[:, None]
-    counts = np.bincount(cell.ravel(), minlength=cells * len(z)).reshape(len(z), cells)
-    return abs(counts.cumsum(1)[:, :-1] / z.shape[1] - ndtr(GRID)).max(1)
+def _squares(z: Array) -> Array:
+    return (z - z.mean((1, 2), keepdims=True)) ** 2
+
+
+def _summary(z: Array) -> dict[str, Array]:
+    squares, flat = _squares(z), z.reshape(len(z), -1)
+    found = {"location": z.mean((1, 2)), "spread": np.sqrt(squares.mean((1, 2)))}
+    found |= {"ess_location": ess(z), "ess_spread": ess(squares)}
+    for name, (low, high) in BINS.items():
+        inside = (z > low) & (z < high)
+        share = np.count_nonzero(inside.reshape(flat.shape), axis=1) / flat.shape[1]
+        found |= {name: share, f"ess {name}": ess(inside)}
+    # Kolmogorov's distance, on the grid.
+    distance = abs(_cell_counts(flat, GRID).cumsum(1)[:, :-1] / flat.shape[1] - ndtr(GRID)).max(1)
+    return found | {"distance": distance, "largest": np.maximum(flat.max(1), -flat.min(1))}
+
+
+@kernel
+def _cell_counts(z: Array, grid: Array) -> Array:
+    counts, density = np.zeros((len(z), len(grid) + 1)), 1 / (grid[1] - grid[0])
+    for i in range(z.shape[0]):
+        for j in range(z.shape[1]):
+            place = (z[i, j] - grid[0]) * density + 1
+            counts[i, int(min(place, len(grid))) if place > 0 else 0] += 1
+    return counts

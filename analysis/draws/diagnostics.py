@@ -5,7 +5,7 @@ series. So a wide variable is first screened with the same estimators (Vehtari e
 compiled, and its worst elements go to ArviZ. The compiled ESS also serves the tests' own series.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 from arviz_stats.base import array_stats
@@ -13,10 +13,11 @@ from scipy.special import ndtri
 
 from conjugauge.models.core.arrays import Array
 from conjugauge.models.numerics.kernels import kernel
+from conjugauge.models.numerics.threads import in_threads
 
 MOST_UNSCREENED = 48
 WORST = 16
-VALUES_PER_BATCH = 2**18
+VALUES_PER_BATCH = 2**17
 
 
 def batches_of(series: Array) -> Iterator[slice]:
@@ -28,8 +29,8 @@ def convergence(series: Array) -> dict[str, Array]:
     """R-hat and bulk ESS. One chain is compared with itself, half by half."""
     rhat, bulk, chosen = np.empty(len(series)), np.empty(len(series)), np.arange(len(series))
     if len(series) > MOST_UNSCREENED:
-        for batch in batches_of(series):
-            rhat[batch], bulk[batch] = rank_diagnostics(series[batch])
+        parts = in_threads(lambda batch: rank_diagnostics(series[batch]), batches_of(series))
+        rhat, bulk = map(np.concatenate, zip(*parts, strict=True))
         chosen = np.union1d(np.argsort(-rhat)[:WORST], np.argsort(bulk)[:WORST])
     worst = series[chosen].astype(float)
     with np.errstate(all="ignore"):
@@ -38,12 +39,10 @@ def convergence(series: Array) -> dict[str, Array]:
     return {"r_hat": rhat, "ess_bulk": bulk}
 
 
-def reported_ess(series: Array) -> Array:
-    """As `ess`, with the least of them from ArviZ."""
-    found = ess(series)
-    chosen = np.argsort(found)[: WORST if len(series) > MOST_UNSCREENED else None]
-    found[chosen] = array_stats.ess(series[chosen], method="mean")
-    return found
+def report_least(found: Array, series: Callable[[Array], Array]) -> None:
+    """Replace the least results of `ess` by ArviZ's. `series` gives those at some places."""
+    chosen = np.argsort(found)[: WORST if len(found) > MOST_UNSCREENED else None]
+    found[chosen] = array_stats.ess(series(chosen), method="mean")
 
 
 def rank_scores(series: Array) -> Array:

@@ -15,7 +15,7 @@ from pymc.backends.arviz import coords_and_dims_for_inferencedata, patch_nutpie_
 
 from conjugauge.analysis.references.compiled import LogDensity
 from conjugauge.analysis.references.graph import NumpyGraph, op_name
-from conjugauge.analysis.sampling.nuts import nutpie_model, run_nuts
+from conjugauge.analysis.sampling.nuts import nutpie_model, running_nuts
 from conjugauge.analysis.sampling.samplers import naming_the_cause, quiet
 from conjugauge.models.core.arrays import Array
 
@@ -35,7 +35,8 @@ class CompiledModel:
 
         began, compiled = time.perf_counter(), nutpie_model([density.compiled], start)
         with quiet(), naming_the_cause():
-            trace = run_nuts(compiled, chains=chains, draws=draws, **options)
+            with running_nuts(compiled, chains=chains, draws=draws, **options) as running:
+                trace = running.wait()
             seconds, points = time.perf_counter() - began, trace["posterior"]["point"].to_numpy()
             free = density.natural(points.reshape(chains * draws, -1))
             values = free | {k: graph.on_rows(free)[0] for k, graph in self.deterministics.items()}

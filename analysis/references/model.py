@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
+import pytensor
 import pytensor.tensor as pt
 import xarray as xr
 from pymc.initial_point import make_initial_point_fn
@@ -37,8 +38,8 @@ class ModelGraphs:
             raise InputError("the model has no free variables, so there are no draws to check")
         self.model = model
         self.discrete = [rv.name for rv in model.free_RVs if not rv.dtype.startswith("float")]
-        self.draw_start = make_initial_point_fn(
-            model=model,
+        self.draw_start = start_function(
+            model,
             jitter_rvs={rv for rv in model.free_RVs if rv.name not in self.discrete},
             return_transformed=False,
         )
@@ -67,7 +68,7 @@ class ModelGraphs:
     @cached_property
     def initial_point(self) -> Point:
         """With no jitter."""
-        start = make_initial_point_fn(model=self.model, return_transformed=False)(0)
+        start = start_function(self.model, return_transformed=False)(0)
         return {name: np.asarray(value)[None] for name, value in start.items()}
 
     def axes(self, name: str, shape: tuple[int, ...]) -> Axes:
@@ -140,6 +141,12 @@ class ModelGraphs:
             for rv, stand_in in self._stand_ins.items()
         }
         return without_dims(clone_replace(graph, natural, rebuild_strict=False))
+
+
+def start_function(model: pm.Model, **options: Any) -> Any:
+    """PyMC's, which would otherwise call the C compiler for some distributions."""
+    with pytensor.config.change_flags(cxx=""):
+        return make_initial_point_fn(model=model, **options)
 
 
 def cause_of(error: Exception) -> str:

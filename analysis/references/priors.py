@@ -8,10 +8,9 @@ from typing import Any
 import numpy as np
 import pymc as pm
 from pymc.distributions import transforms
-from pymc.initial_point import make_initial_point_fn
 from pytensor.graph.traversal import ancestors
 
-from conjugauge.analysis.references.model import ModelGraphs
+from conjugauge.analysis.references.model import ModelGraphs, start_function
 from conjugauge.models.core.arrays import Array
 
 IMPROPER = ("FlatRV", "HalfFlatRV", "ICARRV")
@@ -32,7 +31,7 @@ def prior_draws(graphs: ModelGraphs, count: int, rng: np.random.Generator) -> di
     }
     with warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.simplefilter("ignore")
-        draw = make_initial_point_fn(model=model, overrides=strategies)
+        draw = start_function(model, overrides=strategies)
         found = []
         for seed in rng.integers(2**30, size=count):
             # A prior can give its child a parameter that NumPy refuses, or have no way to draw.

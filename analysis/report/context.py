@@ -32,6 +32,8 @@ class Context:
     comparison: pd.DataFrame | None
     plots: bool
     seed: int
+    uses_pymc: bool
+    """A verdict imports it anyway."""
 
     def rng(self, purpose: str) -> np.random.Generator:
         """A stream for each section, so that the numbers are the same with and without plots."""

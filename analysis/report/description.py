@@ -50,8 +50,7 @@ def data_and_model(context: Context) -> Section:
         blocks.append(Table("Prior", ["Parameters", "Prior"], [row], 2))
     if not posterior.explicit:
         blocks.append("* A default prior, which took its location or scale from the data.")
-    # A verdict has already imported PyMC.
-    if context.result is not None and context.given_rows and not context.given_rows.blank.all():
+    if context.uses_pymc and context.given_rows and not context.given_rows.blank.all():
         blocks.append(_textbook_statements(context.given_rows))
     if context.group_labels is not None:
         blocks.insert(0, _sizes(context))

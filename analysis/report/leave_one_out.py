@@ -89,9 +89,10 @@ def _compared(context: Context) -> tuple[pd.DataFrame, str]:
     from conjugauge.analysis.draws.trace import as_trace
     from conjugauge.analysis.report.psis import LEAST_DRAWS, beside_psis
 
-    rows, exact, result = context.rows, context.held_out.log_predictive, context.result
+    rows, result = context.rows, context.result
     if context.posterior.size > MOST_PARAMETERS:
         raise LeftOut(f"PSIS is slow past {MOST_PARAMETERS:,} parameters; call check_loo")
+    exact = context.held_out.log_predictive
     order = np.argsort(exact)
     order = order[~rows.blank[order]]
     others = context.rng("psis").permutation(order[LEAST_LIKELY_ROWS:])

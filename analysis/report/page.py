@@ -1,7 +1,7 @@
 """Choose the sections that a subject allows, and write the page."""
 
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +30,8 @@ from conjugauge.models.core.validation import checked_seed
 type Steps = Mapping[str, Callable[[Any], Section | None]]
 """By title. A step gives None where its section does not apply."""
 
+type Draft = dict[str, Section | None]
+
 MODEL: Steps = {
     "Data and model": description.data_and_model,
     "Contrasts": description.contrasts,
@@ -46,6 +48,7 @@ FIT: Steps = {
     "Least likely rows": unlikely_rows.least_likely_rows,
     "PSIS against exact leave-one-out": leave_one_out.psis_against_exact,
 }
+NEEDS_DRAWS = ("PSIS against exact leave-one-out",)
 COMPARISON_COLUMNS = {"log_score", "se", "difference", "difference_se", "accuracy"}
 
 
@@ -62,6 +65,7 @@ def report(
     title: str | None = None,
     seed: int | None = None,
     on_flag: Callable[[str], object] | None = None,
+    drafted: Callable[[], Draft] | None = None,
 ) -> Path:
     """Write one offline HTML file on whether the sampler is right and whether the model fits.
 
@@ -83,6 +87,8 @@ def report(
         For the simulated data. The default is the result's seed, or else 0.
     on_flag
         Is called with each flagged sentence that the top of the page repeats.
+    drafted
+        Gives the sections that `draft` made ahead for the same arguments.
     """
     result = subject if isinstance(subject, Result) else None
     reference = posterior_of(subject if result is None else result.reference)
@@ -113,18 +119,20 @@ def report(
     steps: tuple[Steps, Steps] = ({"Data and model": lambda _: _reference_alone(reference)}, {})
     if isinstance(reference, ClosedForm):
         context, steps = (
-            Context(reference, result, data, weights, by, comparison, plots, seed),
+            Context(
+                reference, result, data, weights, by, comparison, plots, seed, result is not None
+            ),
             (MODEL, FIT),
         )
     elif hasattr(reference, "graphs"):
         from conjugauge.analysis.report.own_model import steps as own
 
         context, steps = own.ModelContext(reference, result, plots, seed), (own.MODEL, own.FIT)
-    # Heavy tails and empty groups overflow on the way; what is not finite is shown as such.
-    with drawing() if plots else nullcontext(), np.errstate(all="ignore"):
-        model = _sections(context, steps[0])
+    with _section_settings(plots):
         sampler = [] if result is None else sampler_sections(result, plots)
-        fit = _sections(context, steps[1])
+        made = {} if drafted is None else _made(context, {k: FIT[k] for k in NEEDS_DRAWS})
+        made |= _made(context, {**steps[0], **steps[1]}) if drafted is None else drafted()
+    model, fit = ([own for title in part if (own := made[title]) is not None] for part in steps)
     model[0].blocks[:0] = [notes] if isinstance(notes, str) else [str(note) for note in notes]
 
     concerns = [section for section in model + fit if section.concern]
@@ -162,15 +170,36 @@ def _why_unchecked(context: Any, fit: Sequence[Section]) -> str | None:
     return None
 
 
-def _sections(context: Any, steps: Steps) -> list[Section]:
-    sections = []
+def draft(
+    posterior: ClosedForm,
+    *,
+    data: Any = None,
+    weights: Any = None,
+    by: Any = None,
+    comparison: pd.DataFrame | None,
+    plots: bool,
+    seed: int,
+) -> Draft:
+    """The sections of a verdict's report that need no draws, to be made while the sampler runs."""
+    context = Context(posterior, None, data, weights, by, comparison, plots, seed, True)
+    with _section_settings(plots):
+        return _made(context, {k: v for k, v in {**MODEL, **FIT}.items() if k not in NEEDS_DRAWS})
+
+
+@contextmanager
+def _section_settings(plots: bool) -> Iterator[None]:
+    # Heavy tails and empty groups overflow on the way; what is not finite is shown as such.
+    with drawing() if plots else nullcontext(), np.errstate(all="ignore"):
+        yield
+
+
+def _made(context: Any, steps: Steps) -> Draft:
+    sections: Draft = {}
     for title, step in steps.items():
         try:
-            section = step(context)
+            sections[title] = step(context)
         except LeftOut as reason:
-            section = Section(title, f"Left out, because {reason}.")
-        if section is not None:
-            sections.append(section)
+            sections[title] = Section(title, f"Left out, because {reason}.")
     return sections
 
 

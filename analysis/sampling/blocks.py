@@ -6,7 +6,8 @@ A block holds only the prior and the statistics. Its starting points are random 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from math import prod
+from itertools import chain, repeat
+from math import ceil, prod
 from types import SimpleNamespace
 from typing import Any
 
@@ -18,15 +19,18 @@ from conjugauge.analysis.sampling.pieces import Piece, joint_model
 from conjugauge.models.core.arrays import Array
 from conjugauge.models.core.closed_form import ClosedForm
 from conjugauge.models.core.factor import Factor
+from conjugauge.models.numerics.threads import in_threads
 
 # NUTS needs more steps for each draw as a model grows, and nutpie holds its whole warm-up.
 BLOCK_WIDTH = 256
-VALUES_PER_BATCH = 2**19
+VALUES_PER_BATCH = 2**17
 
 
 @dataclass(frozen=True)
 class Block:
     pieces: Sequence[Piece]
+    is_cut: bool = False
+    """It is a stretch of a long vector."""
 
     @cached_property
     def shapes(self) -> dict[str, tuple[int, ...]]:
@@ -94,7 +98,8 @@ class Plan:
     pieces_of_block: Sequence[Sequence[int]]
 
     @classmethod
-    def of(cls, posterior: ClosedForm) -> "Plan":
+    def of(cls, posterior: ClosedForm, width: float = BLOCK_WIDTH) -> "Plan":
+        """Long vectors of independent elements are cut into blocks of at most `width`."""
         kinds: dict[Any, list[Factor]] = {}
         for factor in posterior.factors:
             form = tuple(value for value in factor.inputs.values() if isinstance(value, bool))
@@ -102,58 +107,73 @@ class Plan:
             kinds.setdefault(key, []).append(factor)
         members = list(kinds.values())
         pieces = [_piece(factors) for factors in members]
-        long = [i for i, piece in enumerate(pieces) if _length(piece) > BLOCK_WIDTH]
+        long = [i for i, piece in enumerate(pieces) if _length(piece) > width]
         short = [i for i in range(len(pieces)) if i not in long]
         blocks = [(Block([pieces[i] for i in short]), short)] if short else []
-        blocks += [(block, [i]) for i in long for block in _cut(pieces[i])]
+        blocks += [(block, [i]) for i in long for block in _cut(pieces[i], width)]
         return cls(members, *zip(*blocks, strict=True))
 
-    def gather(self, by_block: Iterator[Mapping[str, Array]]) -> list[list[Array]]:
-        """The coordinates of each piece, as (draw, ...), filled in as the blocks arrive."""
-        free: list[list[Array]] = [[] for _ in self.members]
-        filled = [0] * len(free)
+    def gather(self, by_block: Iterator[Mapping[str, Array]]) -> dict[Factor, list[Array]]:
+        """The coordinates of each factor, as (draw, ...), filled in as the blocks arrive."""
+        free: dict[Factor, list[Array]] = {}
+        filled = [0] * len(self.members)
         for numbers, values in zip(self.pieces_of_block, by_block, strict=True):
             for place, number in enumerate(numbers):
                 own, factors = _of_piece(values, place), self.members[number]
-                if not factors[0].prior.elementwise:
-                    free[number] = own
-                    continue
-                length = sum(prod(_batch_shape(factor)) for factor in factors)
-                free[number] = free[number] or [np.empty((len(x), length)) for x in own]
-                columns = slice(filled[number], filled[number] + own[0].shape[1])
-                for whole, part in zip(free[number], own, strict=True):
-                    whole[:, columns] = part
-                filled[number] = columns.stop
+                if factors[0].prior.elementwise:
+                    _deal(own, filled[number], factors, free)
+                    filled[number] += own[0].shape[1]
+                else:
+                    free[factors[0]] = [x.copy() for x in own]
         return free
 
-    def _by_factor(self, free: list[list[Array]]) -> Iterator[tuple[Factor, list[Array], Any]]:
-        for factors, coordinates in zip(self.members, free, strict=True):
-            start = 0
-            for factor in factors:
-                own = coordinates
-                if factor.prior.elementwise:
-                    shape = _batch_shape(factor)
-                    own = [x[:, start : start + prod(shape)].reshape(len(x), *shape) for x in own]
-                    start += prod(shape)
-                yield factor, own, SimpleNamespace(**factor.inputs)
+    @staticmethod
+    def log_jacobians(free: Mapping[Factor, list[Array]]) -> Iterator[Array]:
+        return (f.prior.log_jacobian(own, SimpleNamespace(**f.inputs)) for f, own in free.items())
 
-    def log_jacobians(self, free: list[list[Array]]) -> Iterator[Array]:
-        return (
-            factor.prior.log_jacobian(own, given) for factor, own, given in self._by_factor(free)
-        )
-
-    def constrain(self, free: list[list[Array]]) -> dict[str, Array]:
+    @staticmethod
+    def constrain(free: dict[Factor, list[Array]]) -> dict[str, Array]:
+        """This uses `free` up, since there may be no room for both."""
         values: dict[str, Array] = {}
-        for factor, own, given in self._by_factor(free):
-            draws, step = len(own[0]), max(VALUES_PER_BATCH // own[0][0].size, 1)
-            for start in range(0, draws, step):
-                batch = slice(start, start + step)
-                part = factor.prior.constrain([x[batch] for x in own], given, np)
-                for name, array in factor.named(part).items():
-                    if start == 0:
-                        values[name] = np.empty((draws, *array.shape[1:]))
-                    values[name][batch] = array
+        for factor in list(free):
+            values |= factor.named(_constrained(factor, free.pop(factor)))
         return values
+
+
+def _deal(
+    parts: Sequence[Array], start: int, factors: Sequence[Factor], free: dict[Factor, list[Array]]
+) -> None:
+    """Share out a stretch, from `start` on, of vectors that hold the factors end to end."""
+    draws, width = parts[0].shape
+    for factor in factors:
+        shape = _batch_shape(factor)
+        if factor not in free:
+            free[factor] = [np.empty((draws, *shape)) for _ in parts]
+        first, last = max(start, 0), min(start + width, prod(shape))
+        for whole, part in zip(free[factor], parts, strict=True) if first < last else ():
+            whole.reshape(draws, -1)[:, first:last] = part[:, first - start : last - start]
+        start -= prod(shape)
+
+
+def _constrained(factor: Factor, free: Sequence[Array]) -> dict[str, Array]:
+    given, draws = SimpleNamespace(**factor.inputs), len(free[0])
+    step = max(VALUES_PER_BATCH // max(free[0][0].size, 1), 1)
+    first = factor.prior.constrain([x[:1] for x in free], given, np)
+    # A variable takes the place of a coordinate of its shape.
+    values = {
+        name: spare
+        if spare is not None and spare.shape[1:] == x.shape[1:] and spare.dtype == float
+        else np.empty((draws, *x.shape[1:]))
+        for (name, x), spare in zip(first.items(), chain(free, repeat(None)), strict=False)
+    }
+
+    def fill(start: int) -> None:
+        batch = slice(start, start + step)
+        for name, x in factor.prior.constrain([x[batch].copy() for x in free], given, np).items():
+            values[name][batch] = x
+
+    in_threads(fill, range(0, draws, step))
+    return values
 
 
 def _batch_shape(factor: Factor) -> tuple[int, ...]:
@@ -176,8 +196,8 @@ def _length(piece: Piece) -> int:
     return len(next(iter(piece.inputs.values()))) if piece.family.elementwise else 0
 
 
-def _cut(piece: Piece) -> Iterator[Block]:
+def _cut(piece: Piece, width: float) -> Iterator[Block]:
     length = _length(piece)
-    for chosen in np.array_split(np.arange(length), -(-length // BLOCK_WIDTH)):
+    for chosen in np.array_split(np.arange(length), ceil(length / width)):
         inputs = {k: v if isinstance(v, bool) else v[chosen] for k, v in piece.inputs.items()}
-        yield Block([Piece(piece.family, inputs)])
+        yield Block([Piece(piece.family, inputs)], is_cut=True)

@@ -1,6 +1,7 @@
 """nutpie's NUTS on compiled programs, through two callbacks that serve every model."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import cache
 from types import SimpleNamespace
 from typing import Any
@@ -12,14 +13,17 @@ from numba import carray, types
 from conjugauge.analysis.sampling import addresses
 from conjugauge.analysis.sampling.addresses import fails, pointer
 from conjugauge.analysis.sampling.programs import Bound
-from conjugauge.analysis.sampling.samplers import cores
 from conjugauge.models.core.arrays import Array
 from conjugauge.models.numerics.code_cache import cache_of, cached_jit
+from conjugauge.models.numerics.threads import cores
 
 TUNE = 400
 STATISTICS = ("diverging", "energy", "logp", "depth", "n_steps", "step_size")
 # nutpie takes a positive status for a divergence, and goes on.
 NOT_FINITE = 1
+
+type Arrays = tuple[Array, dict[str, Array]]
+"""The points and nutpie's statistics, each as (chain, draw, ...)."""
 
 
 def _log_density(size: int, point: int, gradient: int, total: int, parts: int) -> int:
@@ -88,29 +92,27 @@ def nutpie_model(parts: Sequence[Bound], start: Callable[[int], Array]) -> Any:
     )
 
 
-def run_nuts(
+@contextmanager
+def running_nuts(
     model: Any,
     *,
     chains: int,
-    draws: int,
-    seed: int,
     tune: int | None = None,
     advance: Callable[[float], None] = lambda share: None,
     **options: Any,
-) -> Any:
-    """`options` go to `nutpie.sample`, and `advance` is told the share that is done."""
+) -> Iterator[Any]:
+    """A sampler at work, whose `wait` gives the trace. `options` go to `nutpie.sample`.
+
+    The blocking call would swallow an interrupt and hand back a short trace.
+    """
     import nutpie
 
-    # nutpie cannot start with no warm-up at all.
-    tune = TUNE if tune is None else max(tune, 1)
-    # The blocking call would swallow an interrupt and hand back a short trace.
     running = nutpie.sample(
         model,
-        draws=draws,
-        tune=tune,
+        # nutpie cannot start with no warm-up at all.
+        tune=TUNE if tune is None else max(tune, 1),
         chains=chains,
-        cores=cores(chains),
-        seed=seed,
+        cores=min(chains, cores()),
         progress_bar=False,
         progress_callback=lambda each: advance(
             np.mean([c.finished_draws / c.total_draws for c in each])
@@ -120,20 +122,24 @@ def run_nuts(
         **{name: value for name, value in options.items() if value is not None},
     )
     try:
-        return running.wait()
-    except KeyboardInterrupt:
+        yield running
+    except (KeyboardInterrupt, GeneratorExit):
         running.cancel()
         raise
 
 
-def points_and_statistics(
-    model: Any, *, draws: int, **options: Any
-) -> tuple[Array, dict[str, Array]]:
-    """As `run_nuts`, but as arrays of shape (chain, draw, ...), which is quicker than a
-    DataTree.
-    """
-    raw = run_nuts(model, draws=draws, return_raw_trace=True, **options)
-    values, statistics = raw.get_arrow_trace()
+def in_turn(runs: Iterable[Mapping[str, Any]], draws: int) -> Iterator[Arrays]:
+    """Each run has the arguments of `running_nuts`. It samples while the last one is put to use."""
+    finished = []
+    for run in runs:
+        with running_nuts(draws=draws, return_raw_trace=True, **run) as running:
+            yield from (_arrays(trace, draws) for trace in finished)
+            finished = [running.wait()]
+    yield from (_arrays(trace, draws) for trace in finished)
+
+
+def _arrays(trace: Any, draws: int) -> Arrays:
+    values, statistics = trace.get_arrow_trace()
 
     def column(chains: Any, name: str) -> list[Any]:
         return [pa.array(chain.column(name))[-draws:] for chain in chains]

@@ -12,6 +12,7 @@ import pytensor
 import pytensor.tensor as pt
 from pytensor.graph.replace import clone_replace
 from pytensor.graph.rewriting.utils import rewrite_graph
+from pytensor.graph.traversal import toposort
 
 from conjugauge.analysis.sampling.programs import (
     Bound,
@@ -54,17 +55,36 @@ class FamilyModel:
         return _interpreted([*self.coordinates, *self.data], self.logp)
 
     @cached_property
+    def _fixed(self) -> list[Any]:
+        """What the density computes from the data alone, and so need not at each step."""
+        moving, known, fixed = set(self.coordinates), set(self.data), []
+        for node in toposort([self.logp]):
+            if not moving.isdisjoint(node.inputs):
+                moving.update(node.outputs)
+                fixed += [own for own in node.inputs if own.owner and own in known]
+            elif not known.isdisjoint(node.inputs):
+                known.update(node.outputs)
+        return [own for own in dict.fromkeys(fixed) if getattr(own, "dtype", "") == "float64"]
+
+    @cached_property
+    def constants(self) -> Any:
+        """From the data to what the program takes beside the coordinates."""
+        return _interpreted(self.data, [*self.data, *self._fixed])
+
+    @cached_property
     def program(self) -> Program:
-        inputs = [*self.coordinates, *self.data]
+        given = {own: own.type() for own in self._fixed}
+        inputs = [*self.coordinates, *self.data, *given.values()]
+        logp = clone_replace(self.logp, given)
 
         def graph() -> Any:
             rewrites = ("canonicalize", "stabilize", "local_remove_check_parameter")
-            logp: Any = rewrite_graph(self.logp, include=rewrites)
-            gradient: Any = pt.grad(logp, self.coordinates)
-            output = flat([logp, *gradient])
+            value: Any = rewrite_graph(logp, include=rewrites)
+            gradient: Any = pt.grad(value, self.coordinates)
+            output = flat([value, *gradient])
             return as_numba(rewritten(inputs, output, check_bounds=False), cache=False)[0]
 
-        return Program.of(inputs, len(self.coordinates), fingerprint(inputs, self.logp), graph)
+        return Program.of(inputs, len(self.coordinates), fingerprint(inputs, logp), graph)
 
 
 _family_model = lru_cache(maxsize=64)(FamilyModel)
@@ -101,7 +121,8 @@ class Piece:
         return {own.name: tuple(shape.tolist()) for own, shape in pairs}
 
     def compiled(self) -> Bound:
-        return self.model.program.bound(list(map(np.zeros, self.shapes.values())), self.data)
+        start = [np.zeros(shape) for shape in self.shapes.values()]
+        return self.model.program.bound(start, self.model.constants(*self.data))
 
     def log_density(self, coordinates: Sequence[Array]) -> Array:
         each = zip(*coordinates, strict=True)

@@ -1,6 +1,6 @@
 """MCMC on a posterior's PyMC model, or on a user's own."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
 from typing import Any
@@ -9,8 +9,9 @@ import numpy as np
 import xarray as xr
 from tqdm import tqdm
 
+from conjugauge.analysis.draws.diagnostics import ess
 from conjugauge.analysis.sampling.blocks import Block, Plan
-from conjugauge.analysis.sampling.nuts import points_and_statistics
+from conjugauge.analysis.sampling.nuts import in_turn
 from conjugauge.analysis.sampling.samplers import (
     Sampler,
     double_precision,
@@ -22,6 +23,10 @@ from conjugauge.models.core.closed_form import ClosedForm, posterior_of
 from conjugauge.models.core.errors import InputError
 from conjugauge.models.core.validation import checked_seed, is_pymc_model, require_counts
 
+# On many independent elements, NUTS overshoots: half the steps give as many effective draws of
+# the spread. A block that does not mix with these settings is sampled again with nutpie's own.
+BRISK = {"maxdepth": 3, "tune": 200, "target_accept": 0.7}
+LEAST_BRISK_EFFICIENCY = 0.1
 PYMC_TUNE = 1000
 TARGET_ACCEPT = 0.8
 LONG_TAIL_TARGET_ACCEPT = 0.95
@@ -34,6 +39,7 @@ NUTPIE_STATISTICS = {
     "step_size": "step_size",
 }
 
+type Advance = Callable[[float], None]
 type Drawn = tuple[dict[str, Array], dict[str, Array]]
 """Coordinates and sampler statistics, each as (chain, draw, ...)."""
 
@@ -115,7 +121,7 @@ def _sample_blocks(
     chains, draws = settings.chains, settings.draws
     posterior.require_sampling_room(chains, draws)
     plan = Plan.of(posterior)
-    seeds = posterior.stream(seed).generate_state(len(plan.blocks))
+    seeds = posterior.stream(seed).generate_state(len(plan.blocks)).tolist()
     statistics: list[dict[str, Array]] = []
     shown = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
     bar = tqdm(
@@ -132,19 +138,15 @@ def _sample_blocks(
         bar.update(max(min(len(statistics) + share, len(seeds) - 1e-9) - bar.n, 0))
 
     def coordinates() -> Iterator[dict[str, Array]]:
-        for block, own in zip(plan.blocks, map(int, seeds), strict=True):
-            gradients = settings.sampler == "nutpie" and not block.discrete
-            values, recorded = (_nutpie if gradients else _pymc)(block, settings, own, advance)
+        gradients = settings.sampler == "nutpie" and not plan.blocks[0].discrete
+        run = _nutpie if gradients else _pymc
+        for values, recorded in run(plan.blocks, settings, seeds, advance):
             statistics.append(recorded)
             advance(0)
             yield {name: x.reshape(chains * draws, *x.shape[2:]) for name, x in values.items()}
 
     with bar, double_precision(), np.errstate(over="ignore"):
-        free = plan.gather(coordinates())
-        flat = plan.constrain(free)
-        # nutpie keeps its callers' frames alive, and they would keep these large arrays.
-        for arrays in free:
-            arrays.clear()
+        flat = plan.constrain(plan.gather(coordinates()))
     values = {name: x.reshape(chains, draws, *x.shape[1:]) for name, x in flat.items()}
     dataset, recorded = posterior.dataset(values), statistics[0]
     if len(statistics) > 1:
@@ -158,20 +160,40 @@ def _sample_blocks(
     return xr.DataTree.from_dict({"posterior": dataset, "sample_stats": sample_stats})
 
 
-def _nutpie(block: Block, settings: Settings, seed: int, advance: Callable[[float], None]) -> Drawn:
-    points, statistics = points_and_statistics(
-        block.compiled(),
-        chains=settings.chains,
-        draws=settings.draws,
-        seed=seed,
-        tune=settings.tune,
-        advance=advance,
-        target_accept=settings.accept_rate(block),
+def _nutpie(
+    blocks: Sequence[Block], settings: Settings, seeds: Sequence[int], advance: Advance
+) -> Iterator[Drawn]:
+    def run(block: Block, seed: int) -> dict[str, Any]:
+        common = {"chains": settings.chains, "tune": settings.tune, "advance": advance}
+        own = {"seed": seed, "target_accept": settings.accept_rate(block)}
+        return {"model": block.compiled(), **common, **own}
+
+    defaults = settings.tune is None and settings.target_accept is None
+    brisk = [defaults and block.is_cut and not block.long_tail for block in blocks]
+    each = list(zip(blocks, seeds, brisk, strict=True))
+    runs = (run(block, seed) | (BRISK if quick else {}) for block, seed, quick in each)
+    for (block, seed, quick), drawn in zip(each, in_turn(runs, settings.draws), strict=True):
+        if quick and not _mixed(drawn[0]):
+            [drawn] = in_turn([run(block, seed + 1)], settings.draws)
+        yield block.split(drawn[0]), {new: drawn[1][old] for old, new in NUTPIE_STATISTICS.items()}
+
+
+def _mixed(points: Array) -> bool:
+    chains, draws, _ = points.shape
+    return (
+        draws >= 100
+        and ess(points.transpose(2, 0, 1)).min() > LEAST_BRISK_EFFICIENCY * chains * draws
     )
-    return block.split(points), {ours: statistics[name] for name, ours in NUTPIE_STATISTICS.items()}
 
 
-def _pymc(block: Block, settings: Settings, seed: int, advance: Callable[[float], None]) -> Drawn:
+def _pymc(
+    blocks: Sequence[Block], settings: Settings, seeds: Sequence[int], advance: Advance
+) -> Iterator[Drawn]:
+    for block, seed in zip(blocks, seeds, strict=True):
+        yield _pymc_block(block, settings, seed, advance)
+
+
+def _pymc_block(block: Block, settings: Settings, seed: int, advance: Advance) -> Drawn:
     chains, draws = settings.chains, settings.draws
     tune = PYMC_TUNE if settings.tune is None else settings.tune
     points = block.random_points(np.random.default_rng(seed), chains)

@@ -14,6 +14,7 @@ import xarray as xr
 
 from conjugauge.analysis.draws.trace import as_trace
 from conjugauge.models.core.errors import InputError, require_choice
+from conjugauge.models.numerics.threads import cores
 
 type Sampler = str | Callable[[pm.Model, int, int, int], Any]
 
@@ -62,7 +63,11 @@ def run_sampler(
             chains=chains,
             random_seed=seed,
             nuts_sampler=sampler,
-            cores=None if sampler == "numpyro" else cores(chains) if sampler == "nutpie" else 1,
+            cores=None
+            if sampler == "numpyro"
+            else min(chains, cores())
+            if sampler == "nutpie"
+            else 1,
             progressbar=False,
             quiet=True,
             compute_convergence_checks=False,
@@ -82,12 +87,6 @@ def repeatable() -> Any:
 def double_precision() -> Any:
     """For our own models, whatever the user has chosen for theirs."""
     return pytensor.config.change_flags(floatX="float64")
-
-
-def cores(chains: int) -> int:
-    from joblib import cpu_count
-
-    return min(chains, cpu_count())
 
 
 def _advi(chains: int, draws: int, seed: int) -> xr.DataTree:

@@ -3,17 +3,21 @@
 import argparse
 import json
 from collections.abc import Iterator, Mapping
+from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from textwrap import fill
+from typing import Any
 
 import pandas as pd
 
-from conjugauge.analysis.checking.result import EXIT_STATUS
+from conjugauge.analysis.checking.result import EXIT_STATUS, Result
 from conjugauge.analysis.publishing import publishing, require_writable, write_trace
-from conjugauge.analysis.report.page import report
+from conjugauge.analysis.report.page import draft, report
 from conjugauge.analysis.report.pages import versions
 from conjugauge.analysis.report.ranking import Ranking
 from conjugauge.analysis.report.updating import MOST_ROWS as MOST_PARAMETERS_IN_REPORT
+from conjugauge.commands.background import in_background
 from conjugauge.commands.columns import Columns, Fit
 from conjugauge.commands.fit_classifier import fit_classifier
 from conjugauge.commands.fit_family import fit_family
@@ -37,6 +41,11 @@ MOST_CLASSES, MOST_GROUPS, MOST_COLUMNS = 12, 40, 20
 
 
 def execute(options: argparse.Namespace) -> int:
+    with ExitStack() as helpers:
+        return _run(options, helpers)
+
+
+def _run(options: argparse.Namespace, helpers: ExitStack) -> int:
     folder = Path(options.out)
     require_writable(folder, OUTPUTS)
     require_replaceable(folder)
@@ -52,33 +61,28 @@ def execute(options: argparse.Namespace) -> int:
     priors = {", ".join(factor.variables): repr(factor.prior) for factor in posterior.factors}
     textbook = None
     if not options.exact_only:
-        from conjugauge.commands.per_row import textbook_model, with_textbook_density
+        # On import it inspects each frame of the stack, which is slow from deep in other imports.
+        import arviz_base  # noqa: F401
+
+        from conjugauge.commands.per_row import textbook_model
 
         posterior.require_sampling_room(4, min(options.draws, options.max_draws))
         textbook = textbook_model(columns, fit) if options.per_row else None
     ranking = Ranking.of(posterior)
     say(options, *_description(columns, fit, notes, priors), *_ranking_lines(ranking), "")
 
-    result, summary = None, posterior.summary()
+    result, drafted, summary = None, None, posterior.summary()
+    plots = not options.exact_only if options.plots is None else options.plots
+    shown = {**fit.rows, "plots": plots, "comparison": fit.comparison, "seed": options.seed}
     if options.exact_only:
         say(options, "Exact posterior, with 95% intervals (no MCMC, so no verdict):")
         say(options, *summary_lines(posterior, summary))
     else:
-        from conjugauge.analysis.checking.verify import verify
-
         if fit.model not in CLASSIFIERS:
             say(options, "Exact posterior, with 95% intervals:")
             say(options, *summary_lines(posterior, summary), "")
-        result = verify(
-            posterior,
-            sampler=options.sampler,
-            draws=options.draws,
-            max_draws=options.max_draws,
-            seed=options.seed,
-            model=textbook,
-        )
-        if textbook is None:
-            result = with_textbook_density(result, fit)
+        drafted = helpers.enter_context(in_background(partial(draft, posterior, **shown)))
+        result = _verdict(options, fit, textbook)
         say(options, result, *table_note(result, "result.json"))
 
     flags: list[str] = []
@@ -106,25 +110,26 @@ def execute(options: argparse.Namespace) -> int:
         "versions": versions(),
     }
     whole = f"{SUMMARY_FILE}, beside this report, has the summary of every parameter."
-    with publishing(folder) as staging:
+    with publishing(folder) as staging, ExitStack() as writing:
+        if result is not None:
+            write = partial(write_trace, result.trace, staging / "trace.nc")
+            trace_written = writing.enter_context(in_background(write))
         (staging / "model.json").write_text(
             dumps(Saved(posterior, fit.prediction or "bayes", source)), encoding="utf-8"
         )
         write_summary(summary, staging)
-        if result is not None:
-            write_trace(result.trace, staging / "trace.nc")
         report(
             result or posterior,
             staging / "report.html",
-            **fit.rows,
-            plots=not options.exact_only if options.plots is None else options.plots,
+            **shown,
             notes=[*notes, *_family_columns(fit), whole],
-            comparison=fit.comparison,
             title=f"{columns.target} in {columns.table.path.name}",
-            seed=options.seed,
             on_flag=flags.append,
+            drafted=drafted,
         )
         (staging / "result.json").write_text(as_json(content), encoding="utf-8")
+        if result is not None:
+            trace_written()
     written = [name for name in OUTPUTS if result is not None or name != "trace.nc"]
     say(options, *flag_lines(flags), "", f"Wrote {', '.join(written)} to {folder}")
     if len(summary) > MOST_PARAMETERS_IN_REPORT:
@@ -139,6 +144,21 @@ def execute(options: argparse.Namespace) -> int:
     if options.json:
         print(as_json(content), end="")
     return 0 if result is None else EXIT_STATUS[result.verdict]
+
+
+def _verdict(options: argparse.Namespace, fit: Fit, textbook: Any) -> Result:
+    from conjugauge.analysis.checking.verify import verify
+    from conjugauge.commands.per_row import with_textbook_density
+
+    result = verify(
+        fit.posterior,
+        sampler=options.sampler,
+        draws=options.draws,
+        max_draws=options.max_draws,
+        seed=options.seed,
+        model=textbook,
+    )
+    return with_textbook_density(result, fit) if textbook is None else result
 
 
 def _family_columns(fit: Fit) -> list[str]:

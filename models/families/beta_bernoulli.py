@@ -205,7 +205,7 @@ class BetaBernoulli(CoinFamily):
         return xp.sinh(coordinate) if given.long_tail else coordinate
 
     def constrain(self, free: Sequence[Any], given: Any, xp: Any) -> dict[str, Any]:
-        return {"theta": xp.exp(-xp.logaddexp(0, -self.log_odds(free[0], given, xp)))}
+        return {"theta": 1 / (1 + xp.exp(-self.log_odds(free[0], given, xp)))}
 
     def log_jacobian(self, free: Sequence[Array], given: Any) -> Array:
         """d theta / d log odds = theta (1 - theta), and d sinh(u) / du = cosh(u)."""

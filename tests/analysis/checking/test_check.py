@@ -15,6 +15,7 @@ from scipy import signal, special, stats
 import conjugauge as cg
 from conjugauge.analysis.checking.normal_scores import normal_scores
 from conjugauge.analysis.checking.rounding import Precision
+from conjugauge.analysis.checking.score_grid import ScoreGrid
 from conjugauge.analysis.draws import diagnostics
 from conjugauge.testing import assert_agrees
 
@@ -269,13 +270,15 @@ def test_diagnostics_equal_arviz(chains, draws):
     [
         stats.beta([1, 30, 5e6], [900, 2, 1e7]),
         stats.invgamma([3, 50, 1e5]),
-        stats.t([2, 30, 500]),
+        stats.t([3, 30, 500]),
         stats.triang([0.2] * 3),
     ],
 )
 def test_interpolated_scores_equal_exact_ones(distribution):
     values = distribution.rvs((1000, 3), random_state=0)
-    scores = normal_scores(values, distribution, Precision(), np.random.default_rng(0)).scores
+    grid, rng = ScoreGrid.of(distribution, (3,)), np.random.default_rng(0)
+    assert (grid is None) == (distribution.dist.name == "triang")
+    scores = normal_scores(values, distribution, Precision(), rng, grid).scores
     errors = abs(scores - special.ndtri(distribution.cdf(values)))
     assert errors.max() < 2e-4
     assert errors.mean() < 1e-5
