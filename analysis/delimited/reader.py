@@ -94,8 +94,9 @@ class Delimited:
         row = self.header_row + 2
         list(islice(csv.reader(stream, delimiter=self.separator, skipinitialspace=True), row - 1))
         while block := stream.read(size or BLOCK_BYTES) + stream.readline():
-            count = block.count("\n") + (not block.endswith("\n"))
-            table = self._parse_quickly(block, count)
+            encoded = block.encode()
+            count = int(np.count_nonzero(np.frombuffer(encoded, np.uint8)[:-1] == ord("\n"))) + 1
+            table = self._parse_quickly(block, encoded, count)
             if table is None:
                 # A quoted cell may run on past the block, into the stream.
                 lines = chain(io.StringIO(block), stream)
@@ -104,23 +105,21 @@ class Delimited:
             row += len(table)
             yield table
 
-    def _parse_quickly(self, block: str, count: int) -> pa.Table | None:
-        """Arrow is fast, but needs even rows and overlooks blank lines and misplaced quotes."""
+    def _parse_quickly(self, block: str, encoded: bytes, count: int) -> pa.Table | None:
+        """Arrow is fast, but needs even rows, drops blank lines and overlooks misplaced quotes."""
         import pyarrow.csv as arrow_csv
 
-        if "\n\n" in block or block.startswith("\n"):
-            return None
         padded = (f'{before} "' in "\n" + block for before in (self.separator, "\n", " "))
         if '"' in block and (block.count('"') % 2 or (' "' in block and any(padded))):
             return None
-        names, encoded = [str(at) for at in range(len(self.header))], block.encode()
+        names = [str(at) for at in range(len(self.header))]
         with suppress(pa.ArrowInvalid):
             table = arrow_csv.read_csv(
                 pa.py_buffer(encoded),
                 arrow_csv.ReadOptions(
                     column_names=names, block_size=len(encoded) + 1, use_threads=False
                 ),
-                arrow_csv.ParseOptions(delimiter=self.separator, ignore_empty_lines=False),
+                arrow_csv.ParseOptions(delimiter=self.separator),
                 arrow_csv.ConvertOptions(
                     column_types=dict.fromkeys(names, pa.string()),
                     null_values=[""],

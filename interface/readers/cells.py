@@ -257,7 +257,7 @@ def _case_may_matter(one: str, other: str) -> bool:
 
 
 def _has_codes(cells: pa.Array, values: np.ndarray) -> bool:
-    if (values > np.floor(values)).any():
+    if any((part > np.floor(part)).any() for part in (values[:20], values)):
         return False
     return _any(cells.filter(pc.starts_with(cells, "0")), PADDED) and not _any(cells, ".*[.,].*")
 

@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from itertools import batched, islice
@@ -15,8 +15,10 @@ from conjugauge.analysis.delimited import layout
 from conjugauge.analysis.delimited.reader import HEAD_ROWS, Delimited, TextFile, block_of
 from conjugauge.models.classifiers.spellings import without_point_zero
 from conjugauge.models.core.errors import listed
+from conjugauge.models.numerics.threads import ahead
 
 BLOCK_CELLS = 1_000_000
+BLOCKS_AHEAD = 4
 
 # Consecutive rows, with columns named by position, and the share of the file read so far.
 Blocks = Iterator[tuple[pa.Table, float]]
@@ -47,10 +49,13 @@ def open_text(
     with file.open() as stream:
         table = Delimited.of(stream, separator, wanted)
 
-    def blocks(_: list[int]) -> Blocks:
+    def parsed() -> Generator[tuple[pa.Table, float]]:
         with file.open() as stream:
             for block in table.blocks(stream):
                 yield block, os.lseek(stream.fileno(), 0, os.SEEK_CUR) / path.stat().st_size
+
+    def blocks(_: list[int]) -> Blocks:
+        return ahead(parsed(), BLOCKS_AHEAD)
 
     decimal = decimal or table.decimal
     notes = _layout_notes(table.head, table.header_row, table.header)
