@@ -1,5 +1,6 @@
-"""Tell a lack of memory from a fault in the input. This module imports nothing slow."""
+"""Keep memory level, and tell a lack of it from a fault in the input. It imports nothing slow."""
 
+import gc
 import re
 
 from conjugauge.models.core.errors import InputError
@@ -9,6 +10,18 @@ SIGNS = re.compile(
     r"(?i)cannot allocate memory|out of memory|bad_alloc|memory allocation failed|"
     r"failed to map segment|start new thread|failed to launch worker thread|error -4 while"
 )
+BYTES_BETWEEN_COLLECTIONS = 32_000_000
+
+_uncollected = 0
+
+
+def count_trace(size: int) -> None:
+    """A DataTree refers to itself, so only the collector frees it, and that goes by no sizes."""
+    global _uncollected
+    if _uncollected > BYTES_BETWEEN_COLLECTIONS:
+        gc.collect()
+        _uncollected = 0
+    _uncollected += size
 
 
 def is_out_of_memory(error: BaseException | None) -> bool:

@@ -18,7 +18,7 @@ from pytensor.graph.traversal import graph_inputs
 from pytensor.tensor.random.type import RandomType
 
 from conjugauge.analysis.references.model import ModelGraphs
-from conjugauge.analysis.sampling.programs import flat, program_of
+from conjugauge.analysis.sampling.programs import compiled_at, flat
 from conjugauge.models.core.arrays import Array, Values
 
 VALUES_PER_CHUNK = 2**20
@@ -97,9 +97,13 @@ class LogDensity:
                 raise Hopeless("the log density is itself random, as with minibatches")
             if isinstance(leaf, SharedVariable):
                 replacements[leaf] = leaf.type.make_constant(leaf.get_value())
-        program = program_of(coordinates, clone_replace(output, replacements), model.check_bounds)
-        start = self.graphs.unconstrained(self.graphs.starts[0]).values()
-        self.compiled = program.bound([np.nan_to_num(x[0], posinf=0, neginf=0) for x in start])
+        first = self.graphs.unconstrained(self.graphs.starts[0]).values()
+        start = (np.nan_to_num(x[0], posinf=0, neginf=0) for x in first)
+        self.compiled = compiled_at(
+            dict(zip(coordinates, start, strict=True)),
+            clone_replace(output, replacements),
+            model.check_bounds,
+        )
 
     def pack(self, values: Values) -> Array:
         """Points from draws of the natural variables."""

@@ -132,7 +132,7 @@ def report(
         sampler = [] if result is None else sampler_sections(result, plots)
         made = {} if drafted is None else _made(context, {k: FIT[k] for k in NEEDS_DRAWS})
         made |= _made(context, {**steps[0], **steps[1]}) if drafted is None else drafted()
-    model, fit = ([own for title in part if (own := made[title]) is not None] for part in steps)
+    model, fit = ([*filter(None, map(made.get, part))] for part in steps)
     model[0].blocks[:0] = [notes] if isinstance(notes, str) else [str(note) for note in notes]
 
     concerns = [section for section in model + fit if section.concern]

@@ -29,7 +29,7 @@ type Arrays = tuple[Array, dict[str, Array]]
 def _log_density(size: int, point: int, gradient: int, total: int, parts: int) -> int:
     """The sum of independent programs, each of which gives its value and then its gradient."""
     count, widest = carray(pointer(parts), 2, np.int64)
-    table = carray(pointer(parts + 16), (count, 3), np.int64)
+    table = carray(pointer(parts + 16), (int(count), 3), np.int64)
     slopes, found = carray(pointer(gradient), size, np.float64), np.empty(widest)
     start, value = 0, 0.0
     for part in range(count):
@@ -130,7 +130,7 @@ def running_nuts(
 
 def in_turn(runs: Iterable[Mapping[str, Any]], draws: int) -> Iterator[Arrays]:
     """Each run has the arguments of `running_nuts`. It samples while the last one is put to use."""
-    finished = []
+    finished: list[Any] = []
     for run in runs:
         with running_nuts(draws=draws, return_raw_trace=True, **run) as running:
             yield from (_arrays(trace, draws) for trace in finished)

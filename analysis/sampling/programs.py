@@ -5,12 +5,13 @@ compiled once and called through its address, by the sampler and by NumPy code a
 """
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import version
+from math import isfinite
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeGuard
 
 import numba
 import numpy as np
@@ -23,12 +24,17 @@ from pytensor.compile.ops import FromFunctionOp
 from pytensor.graph.basic import Constant, Variable
 from pytensor.graph.fg import FunctionGraph
 from pytensor.graph.op import HasInnerGraph
-from pytensor.graph.traversal import ancestors
+from pytensor.graph.replace import clone_replace
+from pytensor.graph.rewriting.utils import rewrite_graph
+from pytensor.graph.traversal import ancestors, graph_inputs
+from pytensor.tensor.variable import TensorConstant
 
 from conjugauge.analysis.sampling import addresses
+from conjugauge.analysis.sampling.cache_folder import PROGRAMS
 from conjugauge.models.core.arrays import Array
 from conjugauge.models.numerics.code_cache import CodeCache, cached_jit, digest
 
+MOST_AXES = 4
 LIBRARIES = ("pymc", "pytensor")
 SOURCE = """
 def {name}(count, points, layout, results):
@@ -77,8 +83,7 @@ class Program:
         }
         exec(SOURCE.format(name=name, length=place, arrays=", ".join(arrays)), scope)
 
-        folder = pytensor.config.base_compiledir / "numba" / "conjugauge"
-        cache = CodeCache(folder, key) if key and pytensor.config.numba__cache else None
+        cache = CodeCache(PROGRAMS, key) if key and pytensor.config.numba__cache else None
         self.run = cached_jit(scope[name], cache, no_cfunc_wrapper=True)
         signature = numba.types.none(*addresses.PROGRAM_ARGUMENTS)
         compiled = cache and cache.load_overload(signature, self.run.targetctx)
@@ -101,7 +106,9 @@ class Program:
     ) -> "Program":
         if key is None:
             return cls(inputs, coordinates, None, graph)
-        key = digest(key, _made_by(), [str(own.type) for own in inputs], coordinates)[:32]
+        key = digest(
+            key, _made_by(), [(own.type.dtype, own.type.ndim) for own in inputs], coordinates
+        )[:32]
         program = _programs.get(key) or cls(inputs, coordinates, key, graph)
         if not program.holds_large_arrays:
             _programs[key] = program
@@ -155,10 +162,7 @@ def rewritten(inputs: Sequence[Variable], output: Variable, check_bounds: bool) 
     """As PyMC would compile it."""
     graph = FunctionGraph(list(inputs), [output], clone=True)
     add_supervisor_to_fgraph(graph, [In(variable) for variable in graph.inputs])
-    checks = (
-        "local_check_parameter_to_ninf_switch" if check_bounds else "local_remove_check_parameter"
-    )
-    mode = get_mode("NUMBA").including(checks)
+    mode = get_mode("NUMBA").including(_checks(check_bounds))
     with pytensor.config.change_flags(mode=mode):
         mode.optimizer.rewrite(graph)
     return graph
@@ -173,17 +177,42 @@ def as_numba(graph: FunctionGraph, cache: bool) -> tuple[Any, str | None]:
         return numba_funcify_FunctionGraph(graph)
 
 
-def program_of(coordinates: Sequence[Variable], output: Variable, check_bounds: bool) -> Program:
-    """For any graph. It is compiled from the operations that PyTensor has kept from other
-    models.
+def compiled_at(start: Mapping[Variable, Array], output: Variable, check_bounds: bool) -> Bound:
+    """Any graph, for points shaped like `start`, from the operations that PyTensor has kept.
+
+    Its data become inputs, so the same model on other data seldom needs compiling again.
     """
-    graph = rewritten(coordinates, output, check_bounds)
+    plain: Any = rewrite_graph(output, include=("canonicalize", "stabilize", _checks(check_bounds)))
+    data: Any = {own: own.type() for own in graph_inputs([plain]) if _is_data(own)}
+    inputs = [*start, *data.values()]
+    graph = rewritten(inputs, clone_replace(plain, data), check_bounds)
     function, key = as_numba(graph, cache=pytensor.config.numba__cache)
     try:
-        return Program.of(coordinates, len(coordinates), key, lambda: function)
+        program = Program.of(inputs, len(start), key, lambda: function)
     except Exception:
         # PyTensor's cache fails on a damaged entry. Any other error comes again.
-        return Program.of(coordinates, len(coordinates), key, lambda: as_numba(graph, False)[0])
+        program = Program.of(inputs, len(start), key, lambda: as_numba(graph, False)[0])
+    return program.bound(list(start.values()), [own.data for own in data])
+
+
+def _is_data(variable: Variable) -> TypeGuard[TensorConstant]:
+    """Shapes, powers and the like stay constant, since rewrites and operations go by them."""
+    if not isinstance(variable, TensorConstant):
+        return False
+    if variable.unique_value is None:
+        return variable.data.size > (0 if variable.dtype.startswith("float") else MOST_AXES)
+    value = float(variable.data.flat[0])
+    return (
+        variable.dtype.startswith("float")
+        and isfinite(value)
+        and not (abs(value) <= 4 and 2 * value % 1 == 0)
+    )
+
+
+def _checks(check_bounds: bool) -> str:
+    return (
+        "local_check_parameter_to_ninf_switch" if check_bounds else "local_remove_check_parameter"
+    )
 
 
 def fingerprint(inputs: Sequence[Variable], output: Variable) -> str | None:

@@ -10,6 +10,7 @@ import xarray as xr
 from tqdm import tqdm
 
 from conjugauge.analysis.draws.diagnostics import ess
+from conjugauge.analysis.memory import count_trace
 from conjugauge.analysis.sampling.blocks import Block, Plan
 from conjugauge.analysis.sampling.nuts import in_turn
 from conjugauge.analysis.sampling.samplers import (
@@ -101,6 +102,7 @@ def sample(
         trace = _sample_blocks(
             posterior, Settings(sampler, chains, draws, **options), seed, progress
         )
+    count_trace(trace.nbytes)
     trace["posterior"].attrs |= {
         "sampler": name,
         "seed": str(seed),

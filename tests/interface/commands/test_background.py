@@ -1,0 +1,46 @@
+import os
+import sys
+import time
+
+import pytest
+
+from conjugauge.commands.background import in_background
+from conjugauge.models.numerics.threads import ahead, cores
+
+forks = pytest.mark.skipif(sys.platform != "linux" or cores() < 2, reason="the work stays here")
+
+
+@forks
+def test_the_work_is_done_in_another_process():
+    with in_background(os.getpid) as result:
+        assert result() != os.getpid()
+
+
+@forks
+def test_work_whose_process_dies_is_done_here():
+    here = os.getpid()
+    with in_background(lambda: "done" if os.getpid() == here else os._exit(1)) as result:
+        assert result() == "done"
+
+
+def test_an_error_is_raised_where_the_result_is_asked_for():
+    with in_background(lambda: 1 / 0) as result, pytest.raises(ZeroDivisionError):
+        result()
+
+
+def test_work_that_is_not_needed_is_stopped(tmp_path):
+    with in_background(lambda: (time.sleep(0.3), (tmp_path / "late").touch())):
+        pass
+    time.sleep(0.6)
+    assert not (tmp_path / "late").exists()
+
+
+def test_reading_ahead_keeps_the_order_of_items_and_errors():
+    def items():
+        yield from range(10)
+        raise ValueError("the eleventh")
+
+    seen = []
+    with pytest.raises(ValueError, match="eleventh"):
+        seen.extend(ahead(items(), 4))
+    assert seen == list(range(10))
