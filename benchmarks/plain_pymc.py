@@ -41,6 +41,43 @@ def diagonal(x: Any, y: Any) -> pm.Model:
     return model
 
 
+def categorical(x: Any, y: Any) -> pm.Model:
+    with pm.Model() as model:
+        index, classes = _classes(y)
+        for name, column in x.items():
+            codes, levels = pd.factorize(column)
+            p = pm.Dirichlet(f"p_{name}", np.ones((classes, len(levels))))
+            pm.Categorical(name, p[index], observed=codes)
+    return model
+
+
+def multinomial(x: Any, y: Any) -> pm.Model:
+    with pm.Model() as model:
+        index, classes = _classes(y)
+        p = pm.Dirichlet("p", np.ones((classes, x.shape[1])))
+        pm.Multinomial("x", x.sum(1), p[index], observed=x)
+    return model
+
+
+def poisson(x: Any, y: Any) -> pm.Model:
+    with pm.Model() as model:
+        index, classes = _classes(y)
+        rate = pm.Gamma("rate", 1, 0.1, shape=(classes, x.shape[1]))
+        pm.Poisson("x", rate[index], observed=x)
+    return model
+
+
+def shared(x: Any, y: Any) -> pm.Model:
+    with pm.Model() as model:
+        (index, classes), x = _classes(y), _standardised(x)
+        mu = pm.Normal("mu", 0, 3, shape=(classes, x.shape[1]))
+        root = pm.LKJCholeskyCov(
+            "root", n=x.shape[1], eta=1, sd_dist=pm.HalfNormal.dist(2), store_in_trace=False
+        )[0]
+        pm.MvNormal("x", mu[index], chol=root, observed=x)
+    return model
+
+
 def full(x: Any, y: Any) -> pm.Model:
     with pm.Model() as model:
         (index, classes), x = _classes(y), _standardised(x)

@@ -3,7 +3,7 @@
     python benchmarks/reference_cost.py [MODEL ...]
 
 Each side runs in a fresh process, with a compilation cache of its own that has not seen the model.
-Imports and building the model are left out of both.
+Imports and building the model are left out. Times are given as multiples of that of `pm.sample`.
 """
 
 import json
@@ -26,14 +26,19 @@ def one_side(side: str, name: str, folder: Path) -> None:
     with pm.Model() as model:
         catalogue()[name]()
     if side == "sample":
-        seconds, trace = timed(lambda: pm.sample(chains=4, model=model, random_seed=1, quiet=True))
+        seconds, trace = timed(
+            lambda: pm.sample(chains=4, cores=2, model=model, random_seed=1, quiet=True)
+        )
         trace.to_netcdf(folder / "trace.nc")
         found = [seconds]
-    else:
+    elif side == "check":
         trace = xr.load_datatree(folder / "trace.nc")
         seconds, result = timed(lambda: cg.check(trace, model, progress=False))
+        found = [seconds, timed(lambda: cg.report(result, folder / "report.html"))[0]]
+    else:
+        seconds, result = timed(lambda: cg.verify(model, seed=1, progress=False))
         found = [seconds, sum(x.size for x in model.initial_point().values())]
-        found += [result.method or "none", result.verdict]
+        found += [result.method or "none", result.verdict, result.draws]
     (folder / f"{side}.json").write_text(json.dumps(found))
 
 
@@ -45,24 +50,25 @@ def catalogue() -> dict:
 
 
 def main(names: list[str]) -> None:
-    ratios, memory = [], []
-    heading("model", "parameters", "reference", "verdict", "sample, s", "check, s", "ratio", "GB")
+    table = []
+    about = ("model", "parameters", "reference", "verdict of verify", "its draws", "sample, s")
+    heading(*about, "check", "verify", "report", "GB")
     with tempfile.TemporaryDirectory() as place:
         for name in names:
-            for side in ("sample", "check"):
-                cache = f"base_compiledir={place}/{side}"
-                gigabytes = process(
+            found, memory = {}, {}
+            for side in ("sample", "check", "verify"):
+                cache, file = f"base_compiledir={place}/{side}", Path(place, f"{side}.json")
+                memory[side] = process(
                     sys.executable, __file__, "--side", side, name, place, PYTENSOR_FLAGS=cache
                 )[1]
-            [sampling], [checking, *found] = (
-                json.loads(Path(place, f"{side}.json").read_text()) for side in ("sample", "check")
-            )
-            for side in Path(place).glob("*.json"):
-                side.unlink()
-            ratios.append(checking / sampling)
-            memory.append(gigabytes)
-            row(name, *found, sampling, checking, ratios[-1], gigabytes)
-    print(f"\nRatio: median {np.median(ratios):.2f}, most {max(ratios):.2f}; {max(memory):.2f} GB")
+                found[side] = json.loads(file.read_text())
+                file.unlink()
+            [sampling], (checking, reporting), (verifying, *rest) = found.values()
+            ratios = [seconds / sampling for seconds in (checking, verifying, reporting)]
+            table.append([*ratios, max(memory["check"], memory["verify"])])
+            row(name, *rest, sampling, *table[-1])
+    for name, summary in (("median", np.median), ("most", np.max)):
+        row(name, *[""] * (len(about) - 1), *summary(table, axis=0))
 
 
 if __name__ == "__main__":

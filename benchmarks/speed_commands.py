@@ -3,7 +3,10 @@
 python benchmarks/speed_commands.py FOLDER (with sms_spam.csv, khan.csv and house_votes_84.csv)
 """
 
+import io
+import subprocess
 import sys
+import tarfile
 import tempfile
 from functools import partial
 from pathlib import Path
@@ -17,6 +20,12 @@ from pyarrow import csv, parquet
 import conjugauge as cg
 
 PENGUINS = (DATA / "penguins.csv", "--target", "species")
+RELEASE = "1cb80c2"
+PANDAS_AND_GAUSSIAN_NB = (
+    "import sys, pandas; from sklearn.naive_bayes import GaussianNB;"
+    "table = pandas.read_csv(sys.argv[1], engine='pyarrow');"
+    "GaussianNB().fit(table.drop(columns='y'), table['y'])"
+)
 
 
 def start_up(scratch: Path, folder: Path) -> None:
@@ -46,20 +55,20 @@ def start_up(scratch: Path, folder: Path) -> None:
 
 
 def main_job(scratch: Path) -> None:
-    heading("the whole job on penguins", "run, s", "plain script, s", "ratio")
+    heading("the whole job on penguins", "run, s", "plain script, s", "times as fast")
     script = Path(__file__).with_name("plain_pymc.py")
     works = [
         partial(process, COMMAND, "run", *PENGUINS, "--out", scratch / "main"),
         partial(process, sys.executable, script, PENGUINS[0], scratch / "plain.png"),
     ]
     ours, theirs = medians(works, 3)
-    row("warm", ours, theirs, ours / theirs)
+    row("warm", ours, theirs, theirs / ours)
     caches = [str(scratch / name) for name in ("our-cache", "plain-cache")]
     ours, theirs = (
         work(PYTENSOR_FLAGS=f"base_compiledir={cache}", NUMBA_CACHE_DIR=cache)[0]
         for work, cache in zip(works, caches, strict=True)
     )
-    row("cold caches", ours, theirs, ours / theirs)
+    row("cold caches", ours, theirs, theirs / ours)
 
 
 def each_model(scratch: Path, folder: Path) -> None:
@@ -81,15 +90,6 @@ def each_model(scratch: Path, folder: Path) -> None:
             "--model",
             "beta-bernoulli",
         ),
-        "every word of sms_spam.csv, presence": (folder / "sms_spam.csv", "--target", "label"),
-        "every word of sms_spam.csv, counts": (
-            folder / "sms_spam.csv",
-            "--target",
-            "label",
-            "--kind",
-            "text=multinomial",
-        ),
-        "every gene of khan.csv": (khan, "--target", "tumor_class"),
     }
     for name, job in jobs.items():
         process(COMMAND, "run", *job, "--max-draws", 20, "--no-plots", "--out", scratch / "models")
@@ -146,6 +146,46 @@ def long_files(scratch: Path) -> None:
             row(f"{rows:,} rows, {suffix}", *run[:2], *predict[:2], f"{gap:.0e}")
 
 
+def against_pandas(scratch: Path) -> None:
+    heading("4,000,000 rows of 12 numbers", "s", "peak GB")
+    rng, file = np.random.default_rng(4), scratch / "numbers.csv"
+    y = rng.integers(4, size=4_000_000)
+    columns = {f"x{j}": (rng.standard_normal(len(y)) * 2.0**j + y).round(3) for j in range(12)}
+    kinds = pa.array(["oak", "elm", "ash", "yew"]).take(y)
+    csv.write_csv(pa.table(columns | {"y": kinds}), file, csv.WriteOptions(quoting_style="none"))
+    ours = (COMMAND, "run", file, "--target", "y", "--exact-only", "--out", scratch / "numbers")
+    theirs = (sys.executable, "-c", PANDAS_AND_GAUSSIAN_NB, file)
+    found = np.median([[process(*ours), process(*theirs)] for _ in range(4)][1:], axis=0)
+    row("`run --exact-only`", *found[0, :2])
+    row("`read_csv` and `GaussianNB.fit`", *found[1, :2])
+    row("ratio", *found[1, :2] / found[0, :2])
+
+
+def against_release(scratch: Path, folder: Path) -> None:
+    heading("run", "s", "peak GB", "exit status", "0.1.0, s", "ratio")
+    archive = subprocess.check_output(["git", "-C", DATA.parent, "archive", RELEASE])
+    with tarfile.open(fileobj=io.BytesIO(archive)) as files:
+        files.extractall(scratch / "release", filter="data")
+    package = (scratch / "release" / "interface").rename(scratch / "release" / "conjugauge")
+    for name in ("models", "analysis"):
+        (package.parent / name).rename(package / name)
+    pd.read_csv(folder / "khan.csv").drop(columns="split").to_csv(
+        scratch / "genes.csv", index=False
+    )
+    words = (folder / "sms_spam.csv", "--target", "label")
+    for name, job in {
+        "every word of sms_spam.csv, presence": words,
+        "every word of sms_spam.csv, counts": (*words, "--kind", "text=multinomial"),
+        "every gene of khan.csv": (scratch / "genes.csv", "--target", "tumor_class"),
+    }.items():
+        run = partial(process, COMMAND, "run", *job, "--out", scratch / "words")
+        sides = (run, partial(run, PYTHONPATH=str(package.parent)))
+        for side in sides:
+            side("--max-draws", 20)
+        ours, theirs = np.median([[side() for side in sides] for _ in range(3)], axis=0)
+        row(name, *ours[:2], int(ours[2]), theirs[0], ours[0] / theirs[0])
+
+
 def growth(scratch: Path) -> None:
     heading("run, Gaussian Naive Bayes, 500 rows", "s", "peak GB", "exit status")
     rng = np.random.default_rng(1)
@@ -168,6 +208,8 @@ if __name__ == "__main__":
             "start-up": partial(start_up, here, outside),
             "main": partial(main_job, here),
             "models": partial(each_model, here, outside),
+            "pandas": partial(against_pandas, here),
+            "release": partial(against_release, here, outside),
             "long": partial(long_files, here),
             "growth": partial(growth, here),
         }

@@ -1,33 +1,37 @@
 """Least bulk ESS per second beside plain PyMC, cost against rows, and the speed of the check.
 
-python benchmarks/speed_mcmc.py FOLDER (with sms_spam.csv)
+python benchmarks/speed_mcmc.py [memory] [first] [rows] [check]
 """
 
+import json
 import os
+import resource
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Iterator
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import arviz as az
 import numpy as np
 import pandas as pd
 import plain_pymc
-from measuring import DATA, heading, medians, outside_folder, row, timed
+from measuring import heading, medians, row, timed
 from quality_tables import table
-from sklearn.feature_extraction.text import CountVectorizer
 
 import conjugauge as cg
 
-FIRST_CALL = (
-    "import sys, time, conjugauge as cg, nutpie, pymc; model, sample = cg.load(sys.argv[1]), "
-    "cg.sample;"
-    "start = time.perf_counter(); sample(model, seed=1, progress=False); "
-    "print(time.perf_counter() - start)"
-)
+# For each kind of column: the table of an earlier use, and then the tables that are timed.
+TABLES = {
+    "diagonal": ("iris", "auto", "olive", "cells"),
+    "shared": ("iris", "auto", "pima"),
+    "full": ("iris", "auto", "pima"),
+    "bernoulli": ("biopsy", "digits"),
+    "categorical": ("crabs", "juice"),
+    "multinomial": ("biopsy", "digits"),
+    "poisson": ("biopsy", "digits"),
+}
+MOST_ROWS = 500
 
 
 def least_ess(trace: Any) -> float:
@@ -36,85 +40,60 @@ def least_ess(trace: Any) -> float:
     )
 
 
-def cases(folder: Path) -> Iterator[tuple[str, Any, Any, Any, Callable[..., Any]]]:
-    x = pd.read_csv(DATA / "penguins.csv")
-    yield (
-        "Naive Bayes, penguins",
-        cg.NaiveBayes(),
-        x.drop(columns="species"),
-        x["species"],
-        lambda *_: plain_pymc.penguins(x),
-    )
-    messages = pd.read_csv(folder / "sms_spam.csv")[:2000]
-    words = CountVectorizer(binary=True, max_features=300).fit_transform(messages["text"]).toarray()
-    yield (
-        "Bernoulli, 2,000 messages x 300 words",
-        cg.NaiveBayes(),
-        words,
-        messages["label"],
-        plain_pymc.bernoulli,
-    )
-    pixels, digit = table("digits")
-    inked = 1 * (pixels.loc[:, (pixels > 0).any()] > 0).to_numpy()
-    yield (
-        f"Bernoulli, 1,797 digits x {inked.shape[1]} pixels",
-        cg.NaiveBayes(),
-        inked,
-        digit,
-        plain_pymc.bernoulli,
-    )
-    colleges, private = table("college")
-    for name, (own, y) in {
-        "wine, 178 x 13": table("wine"),
-        "colleges, 400 x 17": (colleges[:400], private[:400]),
-    }.items():
-        for covariance in ("diagonal", "full"):
-            yield (
-                f"{covariance}, {name}",
-                cg.GaussianClassifier(covariance),
-                own,
-                y,
-                getattr(plain_pymc, covariance),
-            )
+def case(kind: str, name: str) -> tuple[Any, Any]:
+    x, y = (part[:: len(part) // MOST_ROWS + 1] for part in table(name))
+    x = x.loc[:, x.nunique() > 1]
+    if kind == "categorical":
+        return x.apply(lambda own: pd.qcut(own, 4, duplicates="drop").astype(str)).iloc[:, :6], y
+    if kind in ("bernoulli", "multinomial", "poisson"):
+        counts = x.to_numpy(int)[:, :20]
+        return (1 * (counts > np.median(counts)) if kind == "bernoulli" else counts), y
+    return x.to_numpy(float), y
 
 
-def first_call(saved: Path, **environment: str) -> float:
-    command = [sys.executable, "-c", FIRST_CALL, str(saved)]
-    return float(
-        subprocess.run(
-            command, capture_output=True, check=True, env=os.environ | environment
-        ).stdout
+def first_call(side: str, kind: str, name: str) -> None:
+    """It runs in a fresh process. Imports and loading the table are left out."""
+    import nutpie  # noqa: F401
+
+    (x, y), sample = case(kind, name), cg.sample
+    ours = cg.GaussianClassifier if kind in ("diagonal", "shared", "full") else cg.NaiveBayes
+    seconds, trace = timed(
+        lambda: (
+            sample(ours(kind).fit(x, y), seed=1, progress=False)
+            if side == "ours"
+            else plain_pymc.sample(getattr(plain_pymc, kind)(x, y))
+        )
     )
+    print(json.dumps([seconds, least_ess(trace), f"{len(y)} x {x.shape[1]}, {len(set(y))}"]))
 
 
-def against_plain_pymc(folder: Path) -> None:
+def against_plain_pymc() -> None:
     heading(
         "model",
+        "table",
+        "rows x columns, classes",
         "plain s",
         "plain ESS",
         "our s",
         "our ESS",
-        "ESS/s ratio",
-        "first call",
-        "cold cache",
+        "ratio",
     )
-    for name, estimator, x, y, plain in cases(folder):
-        plain_pymc.sample(plain(x, y), draws=5, tune=5)
-        plain_seconds, plain_trace = timed(lambda: plain_pymc.sample(plain(x, y)))  # noqa: B023
-        # Other data of the same shape compile the model.
-        cg.sample(estimator.fit(x, y, 1 + np.arange(len(y)) % 2), draws=5, progress=False)
-        seconds, trace = timed(lambda: cg.sample(estimator.fit(x, y), seed=1, progress=False))  # noqa: B023
-        with tempfile.TemporaryDirectory() as scratch:
-            saved = cg.save(estimator, Path(scratch) / "model.json")
-            first, cold = (
-                first_call(saved),
-                first_call(saved, PYTENSOR_FLAGS=f"base_compiledir={scratch}"),
-            )
-        ours, theirs = least_ess(trace), least_ess(plain_trace)
-        ratios = (
-            f"{ours / own / (theirs / plain_seconds):,.1f}x" for own in (seconds, first, cold)
-        )
-        row(name, plain_seconds, theirs, seconds, ours, *ratios)
+    with tempfile.TemporaryDirectory() as scratch:
+
+        def run(side: str, kind: str, name: str) -> list[Any]:
+            cache = f"{scratch}/{side}"
+            caches = {"PYTENSOR_FLAGS": f"base_compiledir={cache}", "NUMBA_CACHE_DIR": cache}
+            command = [sys.executable, __file__, "--first-call", side, kind, name]
+            return json.loads(subprocess.check_output(command, env=os.environ | caches))
+
+        for kind, (earlier, *names) in TABLES.items():
+            for name in (earlier, *names):
+                (theirs, their_ess, shape), (ours, ess, _) = (
+                    run(side, kind, name) for side in ("plain", "ours")
+                )
+                ratio = f"{ess / ours / (their_ess / theirs):,.1f}x"
+                shown = f"{name} (earlier use)" if name == earlier else name
+                row(kind, shown, shape, theirs, their_ess, ours, ess, ratio)
 
 
 def against_rows() -> None:
@@ -158,7 +137,27 @@ def check_against_summary() -> None:
         row(name, ours, theirs, ours / theirs)
 
 
+def memory_over_calls() -> None:
+    heading("verify calls, each on a new shape", "peak GB")
+    rng = np.random.default_rng(7)
+    shapes = rng.permutation([(k, p) for k in range(2, 7) for p in range(2, 42)])
+    for calls, (classes, columns) in enumerate(shapes, 1):
+        y = np.arange(40 * classes) % classes
+        model = cg.GaussianClassifier("diagonal").fit(rng.normal(size=(len(y), columns)), y)
+        cg.verify(model, seed=calls, progress=False)
+        if calls == 1 or not calls % 50:
+            row(calls, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9)
+
+
 if __name__ == "__main__":
-    against_plain_pymc(outside_folder())
-    against_rows()
-    check_against_summary()
+    parts = {
+        "memory": memory_over_calls,
+        "first": against_plain_pymc,
+        "rows": against_rows,
+        "check": check_against_summary,
+    }
+    if sys.argv[1:2] == ["--first-call"]:
+        first_call(*sys.argv[2:])
+    else:
+        for part in sys.argv[1:] or parts:
+            parts[part]()

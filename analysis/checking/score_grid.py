@@ -12,7 +12,7 @@ from conjugauge.models.numerics.kernels import kernel
 from conjugauge.models.numerics.threads import in_threads
 
 TAIL = 1e-9
-INTERVALS = (40, 128)
+INTERVALS = (40, 160)
 # This bounds the error of an interpolated score by 2e-4, which only the far tails come near.
 MAX_FOURTH_DIFFERENCE = 8e-3
 
