@@ -1,5 +1,6 @@
 """A model's log density and gradient on the unconstrained scale, compiled once by PyTensor."""
 
+import timeit
 import warnings
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -20,9 +21,11 @@ from pytensor.tensor.random.type import RandomType
 from conjugauge.analysis.references.model import ModelGraphs
 from conjugauge.analysis.sampling.programs import compiled_at, flat
 from conjugauge.models.core.arrays import Array, Values
+from conjugauge.models.numerics.threads import MOST_THREADS, in_threads
 
 VALUES_PER_CHUNK = 2**20
 ROWS_PER_CHUNK = 1024
+LEAST_SHARED_SECONDS = 0.004
 # In the log density.
 ROUNDING_NOISE = 0.05
 OUT_OF_DOMAIN = (ArithmeticError, AssertionError, IndexError, ValueError)
@@ -98,12 +101,18 @@ class LogDensity:
             if isinstance(leaf, SharedVariable):
                 replacements[leaf] = leaf.type.make_constant(leaf.get_value())
         first = self.graphs.unconstrained(self.graphs.starts[0]).values()
-        start = (np.nan_to_num(x[0], posinf=0, neginf=0) for x in first)
+        start = [np.nan_to_num(x[0], posinf=0, neginf=0) for x in first]
         self.compiled = compiled_at(
             dict(zip(coordinates, start, strict=True)),
             clone_replace(output, replacements),
             model.check_bounds,
         )
+        # A user's own Python code may not be safe in threads.
+        self._least_shared_rows = np.inf
+        if not self.compiled.program.may_call_python:
+            points = np.tile(np.concatenate(start, axis=None), (4, 1))
+            seconds = min(timeit.repeat(lambda: self.compiled(points), number=1, repeat=2)) / 4
+            self._least_shared_rows = max(LEAST_SHARED_SECONDS / seconds, MOST_THREADS)
 
     def pack(self, values: Values) -> Array:
         """Points from draws of the natural variables."""
@@ -137,14 +146,19 @@ class LogDensity:
         self.charge(len(points))
         table = np.full((len(points), self.compiled.width), np.nan)
         usable = np.flatnonzero(np.isfinite(points).all(1))
-        for start in range(0, len(usable), ROWS_PER_CHUNK):
-            rows = usable[start : start + ROWS_PER_CHUNK]
+
+        def fill(rows: Array) -> None:
             try:
                 table[rows] = self.compiled(points[rows])
             except OUT_OF_DOMAIN:
                 for row in rows:
                     with suppress(*OUT_OF_DOMAIN):
                         table[row] = self.compiled(points[row])
+
+        for start in range(0, len(usable), ROWS_PER_CHUNK):
+            rows = usable[start : start + ROWS_PER_CHUNK]
+            shares = MOST_THREADS if len(rows) >= self._least_shared_rows else 1
+            in_threads(fill, np.array_split(rows, shares))
             self.advance(len(rows))
         ends = np.cumsum([1, self.size, sum(map(len, self._natural_places.values()))])
         value, *rest = np.split(table, ends, axis=1)

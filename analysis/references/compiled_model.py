@@ -12,6 +12,7 @@ import numpy as np
 import xarray as xr
 from arviz_base import dict_to_dataset
 from pymc.backends.arviz import coords_and_dims_for_inferencedata, patch_nutpie_idata
+from threadpoolctl import threadpool_limits
 
 from conjugauge.analysis.references.compiled import LogDensity
 from conjugauge.analysis.references.graph import NumpyGraph, op_name
@@ -34,7 +35,7 @@ class CompiledModel:
                 return density.pack({name: np.asarray(x)[None] for name, x in values.items()})[0]
 
         began, compiled = time.perf_counter(), nutpie_model([density.compiled], start)
-        with quiet(), naming_the_cause():
+        with quiet(), naming_the_cause(), threadpool_limits(1):
             with running_nuts(compiled, chains=chains, draws=draws, **options) as running:
                 trace = running.wait()
             seconds, points = time.perf_counter() - began, trace["posterior"]["point"].to_numpy()

@@ -97,6 +97,7 @@ class Program:
                 self.run.compile(signature)
         self.run.disable_compile()
         [compiled] = self.run.overloads.values()
+        self.may_call_python = key is None
         self.holds_large_arrays = compiled.library.has_dynamic_globals
         self.address = compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name)
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
+from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
 from conjugauge.analysis.draws.diagnostics import ess
@@ -147,7 +148,8 @@ def _sample_blocks(
             advance(0)
             yield {name: x.reshape(chains * draws, *x.shape[2:]) for name, x in values.items()}
 
-    with bar, double_precision(), np.errstate(over="ignore"):
+    # The chains have the cores, so the linear algebra of each takes no more.
+    with bar, double_precision(), np.errstate(over="ignore"), threadpool_limits(1):
         flat = plan.constrain(plan.gather(coordinates()))
     values = {name: x.reshape(chains, draws, *x.shape[1:]) for name, x in flat.items()}
     dataset, recorded = posterior.dataset(values), statistics[0]
