@@ -14,8 +14,10 @@ from conjugauge.analysis.references.model import ModelGraphs, start_function
 from conjugauge.models.core.arrays import Array
 
 IMPROPER = ("FlatRV", "HalfFlatRV", "ICARRV")
-# PyMC leaves out or misstates the constants of these densities.
-UNNORMALISED = ("_LKJCholeskyCovRV", "LKJCorrRV", "CARRV")
+# PyMC leaves out the constant of this density.
+UNNORMALISED = ("CARRV",)
+# These may cut off some of a prior, even as its usual transform.
+NARROWING = ("interval", "cholesky-cov-packed")
 NARROWING_DRAWS = 500
 
 
@@ -80,7 +82,7 @@ def why_unnormalised(graphs: ModelGraphs) -> str | None:
 
 def _has_its_usual_transform(rv: Any, model: pm.Model) -> bool:
     own, usual = model.rvs_to_transforms[rv], transforms._default_transform(rv.owner.op, rv)
-    return own is None or (type(own) is type(usual) and own.name != "interval")
+    return own is None or (type(own) is type(usual) and own.name not in NARROWING)
 
 
 def _holds(rv: Any, operations: Sequence[str], model: pm.Model) -> bool:

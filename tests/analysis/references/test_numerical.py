@@ -285,3 +285,10 @@ def test_the_stated_errors_of_weighted_points_are_their_real_ones():
     assert np.std([own.ppf(0.975) for own in marginals]) == pytest.approx(
         errors["upper_error"], rel=0.4
     )
+
+
+@pytest.mark.parametrize(("scale", "evidence"), [(pm.HalfNormal, 0), (pm.Normal, np.nan)])
+def test_an_lkj_prior_integrates_to_one_unless_its_scales_can_be_negative(scale, evidence):
+    with pm.Model() as model:
+        pm.LKJCholeskyCov("root", n=2, eta=2, sd_dist=scale.dist(sigma=1))
+    assert cg.reference(model).log_evidence == pytest.approx(evidence, abs=0.02, nan_ok=True)
