@@ -29,15 +29,28 @@ def measure_discrete(series: Array, distribution: Any, shape: tuple[int, ...]) -
     }
 
 
+def share_deviate(share: Any, draws: Any, mass: Any, reference_draws: Any) -> Array:
+    """The root of the likelihood ratio statistic for two shares being one.
+
+    A value that a reference of finite worth never drew is only known to be rare.
+    """
+    share, draws, mass, others = map(np.asarray, (share, draws, mass, reference_draws))
+    common = mass + (share - mass) * draws / (draws + others)
+
+    def divergence(own: Array) -> Array:
+        return rel_entr(own, common) + rel_entr(np.maximum(1 - own, 0), np.maximum(1 - common, 0))
+
+    total = draws * divergence(share) + np.where(np.isinf(others), 0, others) * divergence(mass)
+    return np.sqrt(2 * np.maximum(total, 0))
+
+
 def unsettled(table: pd.DataFrame, draws: float, tolerance: float) -> Iterator[str]:
     """Quantities whose rare values are off by more than the tolerance, though no test rejects."""
     if "value" not in table:
         return
     table = table.dropna(subset="value")
-    # A value that the reference never drew is only known to be rare.
-    least = 1 / table["reference location"]
-    mass, share = table["value mass"].clip(least, 1 - least), table["value share"]
-    divergence = rel_entr(share, mass) + rel_entr(1 - share, 1 - mass)
-    deviate = np.sqrt(2 * divergence.clip(0) / (1 / draws + least))
+    deviate = share_deviate(
+        table["value share"], draws, table["value mass"], table["reference location"]
+    )
     far = (table["sampled_sd"] / table["exact_sd"] - 1).abs() > tolerance
     yield from table.index[(deviate > -ndtri(DOUBT_LEVEL / len(table))) & far & ~table["constant"]]

@@ -11,8 +11,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtr, rel_entr, stdtr, stdtrit
+from scipy.special import ndtr, stdtr, stdtrit
 
+from conjugauge.analysis.checking.discrete import share_deviate
 from conjugauge.analysis.checking.quantities import BIN_SHARES, BINS, Quantities
 from conjugauge.analysis.checking.wording import standardised, too_high, too_wide
 from conjugauge.analysis.draws.diagnostics import ess
@@ -129,8 +130,7 @@ def single_tests(table: pd.DataFrame, draws: float) -> Iterator[Tests]:
         # Rounding moves up to half a step's worth of mass across each border.
         slack = column["blur"] * np.exp(-np.square(BINS[region]) / 2).sum() / 5
         nearest = np.clip(column[region], exact - slack, exact + slack)
-        places = [f"in the {region}"] * len(names)
-        yield _share_tests("shape", names, places, column[region], nearest, effective)
+        yield _share_tests("shape", names, region, column[region], nearest, effective)
 
     # Rounding moves up to 0.4 of a step's worth of mass. The rest has Massart's bound.
     distance = column["distance"]
@@ -162,31 +162,41 @@ def single_tests(table: pd.DataFrame, draws: float) -> Iterator[Tests]:
 
 def value_tests(table: pd.DataFrame, draws: float) -> Iterator[Tests]:
     """How often a discrete quantity takes its middle value."""
-    if "value" in table:
-        table = table.dropna(subset="value")
-        places = [f"at {value:g}" for value in table["value"]]
-        share, mass = table["value share"].to_numpy(), table["value mass"].to_numpy()
-        effective = worth(table, "location", draws)
-        yield _share_tests("location", list(table.index), places, share, mass, effective)
+    if "value" not in table:
+        return
+    table = table.dropna(subset="value")
+    names, value = list(table.index), table["value"].to_numpy()
+    share, mass = table["value share"].to_numpy(), table["value mass"].to_numpy()
+    deviate = share_deviate(
+        share, trusted(table["ess_location"], draws), mass, table["reference location"]
+    )
+
+    def fault(i: int) -> str:
+        if min(share[i], mass[i]) < 0.99:
+            return _wrong_share(names[i], f"at {value[i]:g}", share[i], mass[i])
+        drawn, exact = (f"{max(100 * (1 - own[i]), 0):.2g}%" for own in (share, mass))
+        return f"{names[i]} has {drawn} of its draws away from {value[i]:g}, not {exact}"
+
+    yield Tests(
+        "location", names, deviate, two_sided(deviate, worth(table, "location", draws)), fault
+    )
 
 
 def _share_tests(
-    kind: str,
-    names: Sequence[str],
-    places: Sequence[str],
-    share: Array,
-    exact: Array,
-    effective: Array,
+    kind: str, names: Sequence[str], region: str, share: Array, exact: Array, effective: Array
 ) -> Tests:
-    divergence = rel_entr(share, exact) + rel_entr(1 - share, np.maximum(1 - exact, 0))
-    deviate = np.sqrt(2 * effective * np.maximum(divergence, 0))
+    deviate = share_deviate(share, effective, exact, np.inf)
     return Tests(
         kind,
         names,
         deviate,
         two_sided(deviate, effective),
-        lambda i: f"{names[i]} has {share[i]:.1%} of its draws {places[i]}, not {exact[i]:.1%}",
+        lambda i: _wrong_share(names[i], f"in the {region}", share[i], exact[i]),
     )
+
+
+def _wrong_share(name: str, place: str, share: float, exact: float) -> str:
+    return f"{name} has {share:.1%} of its draws {place}, not {exact:.1%}"
 
 
 def pooled_tests(quantities: Sequence[Quantities], draws: float) -> Iterator[Tests]:

@@ -292,3 +292,19 @@ def test_an_lkj_prior_integrates_to_one_unless_its_scales_can_be_negative(scale,
     with pm.Model() as model:
         pm.LKJCholeskyCov("root", n=2, eta=2, sd_dist=scale.dist(sigma=1))
     assert cg.reference(model).log_evidence == pytest.approx(evidence, abs=0.02, nan_ok=True)
+
+
+def test_a_label_too_rare_for_the_reference_to_draw_is_no_fault():
+    chances = np.array([0.5, *[3e-5] * 40])
+    with pm.Model() as model:
+        pm.StudentT("level", 5)
+        pm.Bernoulli("label", chances)
+    reference, rng = cg.reference(model), np.random.default_rng(0)
+    level, uniform = rng.standard_t(5, (4, 1000)), rng.random((4, 1000, 41))
+    labels = 1 * (uniform < chances)
+    assert (labels.any((0, 1)) & (reference["label"].mean() == 0)).any()
+    assert cg.check({"level": level, "label": labels}, reference).verdict == "agrees"
+
+    wrong = cg.check({"level": level, "label": 1 * (uniform < chances + 0.006)}, reference)
+    assert wrong.verdict == "disagrees"
+    assert any("away from 0" in finding.description for finding in wrong.findings)
