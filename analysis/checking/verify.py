@@ -60,10 +60,11 @@ def verify(
     reference = posterior if isinstance(posterior, Mapping) else as_reference(posterior, search)
     if getattr(reference, "method", None) == "draws" and model is None:
         raise InputError("trusted draws have nothing to sample; give the PyMC model as model=")
-    subject = posterior if model is None else model
-    if model is None and hasattr(reference, "graphs"):
-        subject = for_nutpie(reference) if sampler == "nutpie" else reference.graphs.model
     sampled, gap = None if model is None else SampledModel(model, reference, names), None
+    subject, source = posterior, sampled or reference
+    if hasattr(source, "graphs"):
+        density = getattr(source, "density", None)
+        subject = for_nutpie(source.graphs, density) if sampler == "nutpie" else source.graphs.model
     if isinstance(posterior, ClosedForm):
         posterior.require_sampling_room(chains, min(draws, max_draws))
         max_draws = min(max_draws, MAX_DRAWN_VALUES // (posterior.size * chains))

@@ -16,6 +16,7 @@ from threadpoolctl import threadpool_limits
 
 from conjugauge.analysis.references.compiled import LogDensity
 from conjugauge.analysis.references.graph import NumpyGraph, op_name
+from conjugauge.analysis.references.model import ModelGraphs
 from conjugauge.analysis.sampling.nuts import nutpie_model, running_nuts
 from conjugauge.analysis.sampling.samplers import naming_the_cause, quiet
 from conjugauge.models.core.arrays import Array
@@ -50,20 +51,22 @@ class CompiledModel:
         return trace
 
 
-def for_nutpie(reference: Any) -> Any:
-    """What to sample: the reference's model, compiled where that can stand in for `pm.sample`."""
-    graphs = reference.graphs
+def for_nutpie(graphs: ModelGraphs, density: Any) -> Any:
+    """What to sample: the model, compiled where that can stand in for `pm.sample`.
+
+    `density` is used if it is already compiled.
+    """
     # NumPy is slow at a scan, and has no graph for a Deterministic that is itself random.
-    if (
-        graphs.discrete
-        or graphs.data_changed
-        or any(
-            isinstance(graph, str) or "Scan" in map(op_name, graph.nodes)
-            for graph in graphs.deterministics.values()
-        )
-    ):
+    deterministics = {
+        name: graph
+        for name, graph in graphs.deterministics.items()
+        if not isinstance(graph, str) and "Scan" not in map(op_name, graph.nodes)
+    }
+    if graphs.discrete or graphs.data_changed or deterministics != graphs.deterministics:
         return graphs.model
-    density = LogDensity(graphs) if reference.method == "closed form" else reference.density
-    if density is None or not density.has_gradient:
+    try:
+        density = density if isinstance(density, LogDensity) else LogDensity(graphs)
+    except Exception:
+        # `pm.sample` has its own ways, and its own words for what it cannot do.
         return graphs.model
-    return CompiledModel(density, graphs.deterministics)
+    return CompiledModel(density, deterministics) if density.has_gradient else graphs.model

@@ -10,9 +10,10 @@ import numpy as np
 import pymc as pm
 import pytensor
 import pytensor.tensor as pt
+from pymc.initial_point import make_initial_point_expression
 from pytensor.graph.replace import clone_replace
 from pytensor.graph.rewriting.utils import rewrite_graph
-from pytensor.graph.traversal import toposort
+from pytensor.graph.traversal import graph_inputs, toposort
 
 from conjugauge.analysis.sampling.programs import (
     Bound,
@@ -39,16 +40,25 @@ class FamilyModel:
             shared = _declared(declare, form, "")
         self.coordinates = model.value_vars
         self.data = [own.type(own.name) for own in shared]
-        self._as_inputs = dict(zip(shared, self.data, strict=True))
         self._model = model
-        self.logp = clone_replace(model.logp(), self._as_inputs)
+        [self.logp] = self._of_data([model.logp()])
+
+    def _of_data(self, graphs: list[Any]) -> list[Any]:
+        """With inputs in place of the model's data, of which PyMC may have made copies."""
+        named = {own.name: own for own in self.data}
+        leaves = (leaf for leaf in graph_inputs(graphs) if leaf.name in named)
+        return clone_replace(graphs, {leaf: named[leaf.name] for leaf in leaves})
 
     @cached_property
     def shapes(self) -> Any:
-        lengths = self._model.replace_rvs_by_values(
-            [rv.owner.op.size_param(rv.owner) for rv in self._model.free_RVs]
+        model = self._model
+        start = make_initial_point_expression(
+            free_rvs=model.free_RVs,
+            rvs_to_transforms=model.rvs_to_transforms,
+            initval_strategies={},
+            return_transformed=True,
         )
-        return _interpreted(self.data, clone_replace(lengths, self._as_inputs))
+        return _interpreted(self.data, self._of_data([x.shape for x in start]))
 
     @cached_property
     def log_density(self) -> Any:
@@ -117,7 +127,8 @@ class Piece:
 
     @cached_property
     def shapes(self) -> dict[str, tuple[int, ...]]:
-        pairs = zip(self.model.coordinates, self.model.shapes(*self.data), strict=True)
+        with np.errstate(all="ignore"):
+            pairs = zip(self.model.coordinates, self.model.shapes(*self.data), strict=True)
         return {own.name: tuple(shape.tolist()) for own, shape in pairs}
 
     def compiled(self) -> Bound:
@@ -156,4 +167,5 @@ def _declared(
 
 def _interpreted(inputs: Sequence[Any], outputs: Any) -> Any:
     mode = pytensor.Mode(linker="py", optimizer="None")
-    return pytensor.function(list(inputs), outputs, mode=mode, on_unused_input="ignore")
+    with pytensor.config.change_flags(cxx=""):
+        return pytensor.function(list(inputs), outputs, mode=mode, on_unused_input="ignore")

@@ -117,7 +117,7 @@ class Program:
 
     def bound(self, point: Sequence[Array], data: Sequence[Array] = ()) -> "Bound":
         """For points whose coordinates have the shapes of those in `point`."""
-        data = [np.require(array, requirements=["C", "A"]) for array in data]
+        data = [np.array(array, order="C") for array in data]
         entries, size = [], 0
         for coordinate in point:
             entries += [8 * size, *coordinate.shape]
@@ -150,7 +150,7 @@ class Bound:
 
 @cache
 def _made_by() -> str:
-    own = [Path(file).read_bytes() for file in (__file__, addresses.__file__)]
+    own = [file.read_bytes() for file in sorted(Path(__file__).parent.glob("*.py"))]
     return digest([version(name) for name in (*LIBRARIES, "numpy", "scipy")], own)
 
 

@@ -12,6 +12,7 @@ from numba.core import event
 import conjugauge as cg
 from conjugauge.analysis.sampling import sample as sampling
 from conjugauge.analysis.sampling.blocks import Plan
+from conjugauge.analysis.sampling.pieces import Piece
 from conjugauge.testing import assert_agrees
 
 SCRIPT = """
@@ -141,3 +142,14 @@ def test_a_block_that_brisk_settings_leave_unmixed_is_sampled_again(monkeypatch)
     counts = rng.poisson(rng.lognormal(14, 4, (1, 600)).clip(0, 1e12))
     assert_agrees(cg.DirichletMultinomial(1).fit(counts), seed=1)
     assert not all(seen)
+
+
+def test_a_coordinate_may_have_another_shape_than_its_variable():
+    class Shares:
+        elementwise = False
+
+        @staticmethod
+        def declare(scope, given):
+            pm.Dirichlet("p", given.alpha)
+
+    assert list(Piece(Shares, {"alpha": np.ones((2, 5))}).shapes.values()) == [(2, 4)]
