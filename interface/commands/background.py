@@ -1,5 +1,6 @@
 """Use a second core for work that holds Python's lock, such as drawing figures."""
 
+import gc
 import multiprocessing
 import signal
 import sys
@@ -10,12 +11,14 @@ from typing import Any
 
 from conjugauge.models.numerics.threads import cores
 
+PATIENCE_SECONDS = 20
+
 
 @contextmanager
 def in_background[T](work: Callable[[], T]) -> Iterator[Callable[[], T]]:
     """Start the work in a copy of this process, and give a function that waits for its result.
 
-    If the copy fails, that function does the work itself, so any error is raised here as usual.
+    If the copy fails or stalls, that function does the work itself, and raises any error as usual.
     """
     # Elsewhere, forking is unsafe or missing, and a new process would have to import everything.
     if sys.platform != "linux" or cores() < 2 or multiprocessing.current_process().daemon:
@@ -24,25 +27,32 @@ def in_background[T](work: Callable[[], T]) -> Iterator[Callable[[], T]]:
     receiver, sender = multiprocessing.Pipe(duplex=False)
     copy = multiprocessing.get_context("fork").Process(target=_send, args=(work, receiver, sender))
     with sender, suppress(OSError), warnings.catch_warnings():
-        # The other threads are idle pools of libraries that are ready for a fork.
+        # It warns that the copy may stall, which `result` allows for.
         warnings.simplefilter("ignore", DeprecationWarning)
         copy.start()
 
-    def result() -> T:
-        with suppress(EOFError, OSError):
-            return receiver.recv()
-        return work()
-
-    try:
-        yield result
-    finally:
+    def stop() -> None:
         receiver.close()
         if copy.pid is not None:
             copy.kill()
             copy.join()
 
+    def result() -> T:
+        with suppress(EOFError, OSError):
+            if receiver.poll(PATIENCE_SECONDS):
+                return receiver.recv()
+        stop()
+        return work()
+
+    try:
+        yield result
+    finally:
+        stop()
+
 
 def _send(work: Callable[[], Any], receiver: Any, sender: Any) -> None:
+    # Collecting an inherited sampler would wait for ever on threads that the copy does not have.
+    gc.freeze()
     receiver.close()
     for interrupt in (signal.SIGINT, signal.SIGTERM):
         signal.signal(interrupt, signal.SIG_DFL)

@@ -1,3 +1,4 @@
+import gc
 import os
 import sys
 import time
@@ -21,6 +22,33 @@ def test_work_whose_process_dies_is_done_here():
     here = os.getpid()
     with in_background(lambda: "done" if os.getpid() == here else os._exit(1)) as result:
         assert result() == "done"
+
+
+@forks
+def test_work_whose_process_stalls_is_done_here(monkeypatch):
+    monkeypatch.setattr("conjugauge.commands.background.PATIENCE_SECONDS", 0.1)
+    here = os.getpid()
+    with in_background(lambda: "done" if os.getpid() == here else time.sleep(600)) as result:
+        assert result() == "done"
+
+
+@forks
+def test_the_copy_does_not_finalise_the_garbage_that_it_inherits(tmp_path):
+    class Sampler:
+        def __del__(self):
+            (tmp_path / str(os.getpid())).touch()
+
+    gc.disable()
+    try:
+        sampler = Sampler()
+        sampler.cycle = sampler
+        del sampler
+        with in_background(gc.collect) as result:
+            result()
+        assert not list(tmp_path.iterdir())
+    finally:
+        gc.enable()
+        gc.collect()
 
 
 def test_an_error_is_raised_where_the_result_is_asked_for():
