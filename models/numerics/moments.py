@@ -6,7 +6,16 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
-from conjugauge.models.core.arrays import Array, Rows, batches, dense, diagonal, outer, ratio
+from conjugauge.models.core.arrays import (
+    CELLS_PER_BATCH,
+    Array,
+    Rows,
+    batches,
+    dense,
+    diagonal,
+    outer,
+    ratio,
+)
 from conjugauge.models.core.statistics import Groups, Statistics
 from conjugauge.models.numerics import kernels
 
@@ -35,8 +44,11 @@ class Moments(Statistics):
 
     @classmethod
     def _of_dense(cls, rows: Array, groups: Groups) -> "Moments":
-        table = rows[:, None] if rows.ndim == 1 else rows
-        found = kernels.moments(table, groups.index, groups.weights, groups.count)
+        arrays = [rows[:, None] if rows.ndim == 1 else rows, groups.index, groups.weights]
+        if rows.size <= CELLS_PER_BATCH:
+            # numba would compile again for each layout, which takes far longer than a small copy.
+            arrays = [np.require(array, requirements=["C", "W"]) for array in arrays]
+        found = kernels.moments(*arrays, groups.count)
         return cls(*(field.reshape(groups.count, *rows.shape[1:]) for field in found))
 
     def merge(self, other: Self) -> Self:
