@@ -2,11 +2,9 @@
 
 import timeit
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import accumulate
-from math import prod
 from typing import Any
 
 import numpy as np
@@ -20,7 +18,7 @@ from pytensor.tensor.random.type import RandomType
 
 from conjugauge.analysis.references.model import ModelGraphs
 from conjugauge.analysis.sampling.programs import compiled_at, flat
-from conjugauge.models.core.arrays import Array, Values
+from conjugauge.models.core.arrays import Array, Values, laid_out
 from conjugauge.models.numerics.threads import MOST_THREADS, in_threads
 
 VALUES_PER_CHUNK = 2**20
@@ -59,13 +57,13 @@ class LogDensity:
         self.graphs, model = graphs, graphs.model
         free = graphs.unconstrained(graphs.starts[0])
         self.shapes = {name: values.shape[1:] for name, values in free.items()}
-        self.places = _laid_out(self.shapes)
+        self.places = laid_out(self.shapes)
         self.size = sum(map(len, self.places.values()))
         self.transformed = [rv.name for rv in model.free_RVs if model.rvs_to_transforms[rv]]
         self.is_discrete = np.zeros(self.size, bool)
         for name in graphs.discrete:
             self.is_discrete[self.places[name]] = True
-        self._natural_places = _laid_out({name: graphs.shapes[name] for name in self.transformed})
+        self._natural_places = laid_out({name: graphs.shapes[name] for name in self.transformed})
         self.spent, self.budget = 0, np.inf
         self.advance: Callable[[int], Any] = lambda count: None
         with warnings.catch_warnings():
@@ -174,11 +172,3 @@ class LogDensity:
         """Slices whose evaluations, `per_row` for each row, need little memory."""
         step = max(VALUES_PER_CHUNK // (self.compiled.width * per_row), 1)
         return [slice(start, start + step) for start in range(0, rows, step)]
-
-
-def _laid_out(shapes: Mapping[str, tuple[int, ...]]) -> dict[str, range]:
-    sizes = [prod(shape) for shape in shapes.values()]
-    return {
-        name: range(end - size, end)
-        for name, size, end in zip(shapes, sizes, accumulate(sizes), strict=True)
-    }

@@ -51,7 +51,7 @@ class CompiledModel:
         return trace
 
 
-def for_nutpie(graphs: ModelGraphs, density: Any) -> Any:
+def for_nutpie(graphs: ModelGraphs, density: LogDensity | None) -> Any:
     """What to sample: the model, compiled where that can stand in for `pm.sample`.
 
     `density` is used if it is already compiled.
@@ -65,7 +65,7 @@ def for_nutpie(graphs: ModelGraphs, density: Any) -> Any:
     if graphs.discrete or graphs.data_changed or deterministics != graphs.deterministics:
         return graphs.model
     try:
-        density = density if isinstance(density, LogDensity) else LogDensity(graphs)
+        density = density or LogDensity(graphs)
     except Exception:
         # `pm.sample` has its own ways, and its own words for what it cannot do.
         return graphs.model

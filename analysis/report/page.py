@@ -130,8 +130,8 @@ def report(
         context, steps = own.ModelContext(reference, result, plots, seed), (own.MODEL, own.FIT)
     with _section_settings(plots):
         sampler = [] if result is None else sampler_sections(result, plots)
-        made = {} if drafted is None else _made(context, {k: FIT[k] for k in NEEDS_DRAWS})
-        made |= _made(context, {**steps[0], **steps[1]}) if drafted is None else drafted()
+        made = _made(context, steps, needing_draws=True)
+        made |= _made(context, steps) if drafted is None else drafted()
     model, fit = ([*filter(None, map(made.get, part))] for part in steps)
     model[0].blocks[:0] = [notes] if isinstance(notes, str) else [str(note) for note in notes]
 
@@ -183,7 +183,7 @@ def draft(
     """The sections of a verdict's report that need no draws, to be made while the sampler runs."""
     context = Context(posterior, None, data, weights, by, comparison, plots, seed, True)
     with _section_settings(plots):
-        return _made(context, {k: v for k, v in {**MODEL, **FIT}.items() if k not in NEEDS_DRAWS})
+        return _made(context, (MODEL, FIT))
 
 
 @contextmanager
@@ -193,9 +193,11 @@ def _section_settings(plots: bool) -> Iterator[None]:
         yield
 
 
-def _made(context: Any, steps: Steps) -> Draft:
+def _made(context: Any, parts: tuple[Steps, Steps], needing_draws: bool = False) -> Draft:
     sections: Draft = {}
-    for title, step in steps.items():
+    for title, step in {**parts[0], **parts[1]}.items():
+        if (title in NEEDS_DRAWS) != needing_draws:
+            continue
         try:
             sections[title] = step(context)
         except LeftOut as reason:

@@ -16,7 +16,7 @@ import pymc as pm
 
 from conjugauge.analysis.sampling.nuts import nutpie_model
 from conjugauge.analysis.sampling.pieces import Piece, joint_model
-from conjugauge.models.core.arrays import Array
+from conjugauge.models.core.arrays import Array, laid_out
 from conjugauge.models.core.closed_form import ClosedForm
 from conjugauge.models.core.factor import Factor
 from conjugauge.models.numerics.threads import in_threads
@@ -60,12 +60,9 @@ class Block:
 
     def split(self, points: Array) -> dict[str, Array]:
         """From coordinates that lie end to end along the last axis."""
-        ends = np.cumsum([prod(shape) for shape in self.shapes.values()])
         return {
-            name: x.reshape(*points.shape[:-1], *shape)
-            for (name, shape), x in zip(
-                self.shapes.items(), np.split(points, ends[:-1], axis=-1), strict=True
-            )
+            name: points[..., own.start : own.stop].reshape(*points.shape[:-1], *self.shapes[name])
+            for name, own in laid_out(self.shapes).items()
         }
 
     def random_points(self, rng: np.random.Generator, count: int) -> dict[str, Array]:

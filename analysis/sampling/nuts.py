@@ -18,12 +18,20 @@ from conjugauge.models.numerics.code_cache import cache_of, cached_jit
 from conjugauge.models.numerics.threads import cores
 
 TUNE = 400
-STATISTICS = ("diverging", "energy", "logp", "depth", "n_steps", "step_size")
+# From PyMC's names to nutpie's.
+STATISTICS = {
+    "diverging": "diverging",
+    "energy": "energy",
+    "lp": "logp",
+    "tree_depth": "depth",
+    "n_steps": "n_steps",
+    "step_size": "step_size",
+}
 # nutpie takes a positive status for a divergence, and goes on.
 NOT_FINITE = 1
 
 type Arrays = tuple[Array, dict[str, Array]]
-"""The points and nutpie's statistics, each as (chain, draw, ...)."""
+"""The points and the sampler's statistics, each as (chain, draw, ...)."""
 
 
 def _log_density(size: int, point: int, gradient: int, total: int, parts: int) -> int:
@@ -145,5 +153,5 @@ def _arrays(trace: Any, draws: int) -> Arrays:
         return [pa.array(chain.column(name))[-draws:] for chain in chains]
 
     points = np.stack([chain.flatten() for chain in column(values, "point")])
-    recorded = {name: np.stack(column(statistics, name)) for name in STATISTICS}
+    recorded = {name: np.stack(column(statistics, own)) for name, own in STATISTICS.items()}
     return points.reshape(len(values), draws, -1), recorded

@@ -31,6 +31,7 @@ from pytensor.tensor.variable import TensorConstant
 
 from conjugauge.analysis.sampling import addresses
 from conjugauge.analysis.sampling.cache_folder import PROGRAMS
+from conjugauge.analysis.sampling.samplers import repeatable
 from conjugauge.models.core.arrays import Array
 from conjugauge.models.numerics.code_cache import CodeCache, cached_jit, digest
 
@@ -173,8 +174,7 @@ def as_numba(graph: FunctionGraph, cache: bool) -> tuple[Any, str | None]:
     """The graph's function, not yet compiled, and PyTensor's key for it if it has one."""
     from pytensor.link.numba.dispatch.basic import numba_funcify_FunctionGraph
 
-    # Fast maths rounds differently once an operation is cached, which would change a seed's draws.
-    with pytensor.config.change_flags(numba__fastmath=False, numba__cache=cache):
+    with repeatable(), pytensor.config.change_flags(numba__cache=cache):
         return numba_funcify_FunctionGraph(graph)
 
 

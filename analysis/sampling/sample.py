@@ -13,7 +13,7 @@ from tqdm import tqdm
 from conjugauge.analysis.draws.diagnostics import ess
 from conjugauge.analysis.memory import count_trace
 from conjugauge.analysis.sampling.blocks import Block, Plan
-from conjugauge.analysis.sampling.nuts import in_turn
+from conjugauge.analysis.sampling.nuts import STATISTICS, in_turn
 from conjugauge.analysis.sampling.samplers import (
     Sampler,
     double_precision,
@@ -32,14 +32,6 @@ LEAST_BRISK_EFFICIENCY = 0.1
 PYMC_TUNE = 1000
 TARGET_ACCEPT = 0.8
 LONG_TAIL_TARGET_ACCEPT = 0.95
-NUTPIE_STATISTICS = {
-    "diverging": "diverging",
-    "energy": "energy",
-    "logp": "lp",
-    "depth": "tree_depth",
-    "n_steps": "n_steps",
-    "step_size": "step_size",
-}
 
 type Advance = Callable[[float], None]
 type Drawn = tuple[dict[str, Array], dict[str, Array]]
@@ -179,7 +171,7 @@ def _nutpie(
     for (block, seed, quick), drawn in zip(each, in_turn(runs, settings.draws), strict=True):
         if quick and not _mixed(drawn[0]):
             [drawn] = in_turn([run(block, seed + 1)], settings.draws)
-        yield block.split(drawn[0]), {new: drawn[1][old] for old, new in NUTPIE_STATISTICS.items()}
+        yield block.split(drawn[0]), drawn[1]
 
 
 def _mixed(points: Array) -> bool:
@@ -217,7 +209,7 @@ def _pymc_block(block: Block, settings: Settings, seed: int, advance: Advance) -
         ),
     )
     statistics = trace["sample_stats"]
-    recorded = [name for name in NUTPIE_STATISTICS.values() if name in statistics]
+    recorded = [name for name in STATISTICS if name in statistics]
     return (
         {name: trace["posterior"][name].to_numpy() for name in points},
         {name: statistics[name].to_numpy() for name in recorded},

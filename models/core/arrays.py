@@ -1,6 +1,8 @@
 """Arrays of rows, dense or sparse, in which NaN is a missing value."""
 
 from collections.abc import Callable, Mapping
+from itertools import accumulate
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -45,6 +47,15 @@ def batches(length: int, width: int) -> list[slice]:
     """Slices of rows small enough that their temporary arrays stay in the processor's cache."""
     step = max(CELLS_PER_BATCH // max(width, 1), 256)
     return [slice(start, start + step) for start in range(0, max(length, 1), step)]
+
+
+def laid_out(shapes: Mapping[str, tuple[int, ...]]) -> dict[str, range]:
+    """The places of arrays that lie end to end in one vector."""
+    sizes = [prod(shape) for shape in shapes.values()]
+    return {
+        name: range(end - size, end)
+        for name, size, end in zip(shapes, sizes, accumulate(sizes), strict=True)
+    }
 
 
 def ratio(numerator: Any, denominator: Any) -> Array:

@@ -27,7 +27,7 @@ class RecognisedPosterior(KnownPosterior):
     def __init__(
         self, graphs: ModelGraphs, density: ModelDensity, parts: Sequence[Fixed | Scaled]
     ) -> None:
-        self.graphs, self.density, self.parts = graphs, density, parts
+        self.graphs, self._density, self.parts = graphs, density, parts
 
     @property
     def variables(self) -> Mapping[str, Axes]:
@@ -67,7 +67,7 @@ class RecognisedPosterior(KnownPosterior):
     def log_evidence(self) -> float:
         """Prior times likelihood, over the posterior, at any one point."""
         point, log_posterior = self._centre
-        return np.nan if self.evidence_note else float(self.density(point)[0] - log_posterior)
+        return np.nan if self.evidence_note else float(self._density(point)[0] - log_posterior)
 
     @property
     def log_evidence_error(self) -> float:
