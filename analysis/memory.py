@@ -1,7 +1,9 @@
 """Keep memory level, and tell a lack of it from a fault in the input. It imports nothing slow."""
 
+import ctypes
 import gc
 import re
+import sys
 
 from conjugauge.models.core.errors import InputError
 
@@ -18,10 +20,18 @@ _uncollected = 0
 def count_trace(size: int) -> None:
     """A DataTree refers to itself, so only the collector frees it, and that goes by no sizes."""
     global _uncollected
+    _uncollected += size
+
+
+def make_room() -> None:
+    """Give back what earlier runs have left."""
+    global _uncollected
     if _uncollected > BYTES_BETWEEN_COLLECTIONS:
         gc.collect()
         _uncollected = 0
-    _uncollected += size
+    # glibc keeps the pages that threads have freed, unless it is asked for them.
+    if sys.platform == "linux" and hasattr(library := ctypes.CDLL(None), "malloc_trim"):
+        library.malloc_trim(0)
 
 
 def is_out_of_memory(error: BaseException | None) -> bool:

@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
 from conjugauge.analysis.draws.diagnostics import ess
-from conjugauge.analysis.memory import count_trace
+from conjugauge.analysis.memory import count_trace, make_room
 from conjugauge.analysis.sampling.blocks import Block, Plan
 from conjugauge.analysis.sampling.nuts import STATISTICS, in_turn
 from conjugauge.analysis.sampling.samplers import (
@@ -77,6 +77,7 @@ def sample(
     options: dict[str, Any] = {"target_accept": target_accept} | (
         {} if tune is None else {"tune": tune}
     )
+    make_room()
     if is_pymc_model(posterior):
         trace = run_sampler(posterior, sampler, chains, draws, seed, **options)
     elif hasattr(posterior, "nutpie_trace"):
