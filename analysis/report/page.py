@@ -88,7 +88,7 @@ def report(
     on_flag
         Is called with each flagged sentence that the top of the page repeats.
     drafted
-        Gives the sections that `draft` made ahead for the same arguments.
+        Gives all that `draft` made of the posterior and of the result, for the same arguments.
     """
     result = subject if isinstance(subject, Result) else None
     reference = posterior_of(subject if result is None else result.reference)
@@ -130,8 +130,7 @@ def report(
         context, steps = own.ModelContext(reference, result, plots, seed), (own.MODEL, own.FIT)
     with _section_settings(plots):
         sampler = [] if result is None else sampler_sections(result, plots)
-        made = _made(context, steps, needing_draws=True)
-        made |= _made(context, steps) if drafted is None else drafted()
+        made = _made(context, {**steps[0], **steps[1]}) if drafted is None else drafted()
     model, fit = ([*filter(None, map(made.get, part))] for part in steps)
     model[0].blocks[:0] = [notes] if isinstance(notes, str) else [str(note) for note in notes]
 
@@ -171,7 +170,7 @@ def _why_unchecked(context: Any, fit: Sequence[Section]) -> str | None:
 
 
 def draft(
-    posterior: ClosedForm,
+    subject: ClosedForm | Result,
     *,
     data: Any = None,
     weights: Any = None,
@@ -180,10 +179,16 @@ def draft(
     plots: bool,
     seed: int,
 ) -> Draft:
-    """The sections of a verdict's report that need no draws, to be made while the sampler runs."""
-    context = Context(posterior, None, data, weights, by, comparison, plots, seed, True)
+    """Sections of a verdict's report on the model, to be made beside other work.
+
+    A posterior gives those that need no draws, and a result gives the others.
+    """
+    result = subject if isinstance(subject, Result) else None
+    posterior = posterior_of(subject if result is None else result.reference)
+    context = Context(posterior, result, data, weights, by, comparison, plots, seed, True)
+    steps = {k: v for k, v in {**MODEL, **FIT}.items() if (k in NEEDS_DRAWS) == (subject is result)}
     with _section_settings(plots):
-        return _made(context, (MODEL, FIT))
+        return _made(context, steps)
 
 
 @contextmanager
@@ -193,11 +198,9 @@ def _section_settings(plots: bool) -> Iterator[None]:
         yield
 
 
-def _made(context: Any, parts: tuple[Steps, Steps], needing_draws: bool = False) -> Draft:
+def _made(context: Any, steps: Steps) -> Draft:
     sections: Draft = {}
-    for title, step in {**parts[0], **parts[1]}.items():
-        if (title in NEEDS_DRAWS) != needing_draws:
-            continue
+    for title, step in steps.items():
         try:
             sections[title] = step(context)
         except LeftOut as reason:

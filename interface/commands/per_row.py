@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from conjugauge.analysis.checking.model_density import with_density
-from conjugauge.analysis.checking.result import Result
+from conjugauge.analysis.checking.model_density import DensityGap
 from conjugauge.analysis.checking.textbook import MOST_ROWS, Excerpt, compare_textbook_density
 from conjugauge.commands.columns import Columns, Fit
 from conjugauge.models.core.errors import LimitError
@@ -32,10 +31,8 @@ def _require_at_most(count: int, most: int, what: str) -> None:
         )
 
 
-def with_textbook_density(result: Result, fit: Fit) -> Result:
-    excerpt = Excerpt.of(fit.posterior.observations(**_thinned(fit.rows)))
-    gap = compare_textbook_density(excerpt)
-    return result if gap.matches else with_density(result, gap)
+def textbook_gap(fit: Fit) -> DensityGap:
+    return compare_textbook_density(Excerpt.of(fit.posterior.observations(**_thinned(fit.rows))))
 
 
 def _thinned(rows: Mapping[str, Any]) -> dict[str, Any]:

@@ -5,6 +5,7 @@ import json
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 from textwrap import fill
 from typing import Any
@@ -13,7 +14,7 @@ import pandas as pd
 
 from conjugauge.analysis.checking.result import EXIT_STATUS, Result
 from conjugauge.analysis.publishing import publishing, require_writable, write_trace
-from conjugauge.analysis.report.page import draft, report
+from conjugauge.analysis.report.page import Draft, draft, report
 from conjugauge.analysis.report.pages import versions
 from conjugauge.analysis.report.ranking import Ranking
 from conjugauge.analysis.report.updating import MOST_ROWS as MOST_PARAMETERS_IN_REPORT
@@ -59,20 +60,17 @@ def _run(options: argparse.Namespace, helpers: ExitStack) -> int:
     used = [name for name in columns.features if name not in fit.left_out]
     notes += doubtful_columns(columns.sample, used, settled=columns.kinds)
     priors = {", ".join(factor.variables): repr(factor.prior) for factor in posterior.factors}
-    textbook = None
+    textbook, plots = None, not options.exact_only if options.plots is None else options.plots
     if not options.exact_only:
-        # On import it inspects each frame of the stack, which is slow from deep in other imports.
-        import arviz_base  # noqa: F401
-
+        posterior.require_sampling_room(4, min(options.draws, options.max_draws))
+        _import_once(plots)
         from conjugauge.commands.per_row import textbook_model
 
-        posterior.require_sampling_room(4, min(options.draws, options.max_draws))
         textbook = textbook_model(columns, fit) if options.per_row else None
     ranking = Ranking.of(posterior)
     say(options, *_description(columns, fit, notes, priors), *_ranking_lines(ranking), "")
 
     result, drafted, summary = None, None, posterior.summary()
-    plots = not options.exact_only if options.plots is None else options.plots
     shown = {**fit.rows, "plots": plots, "comparison": fit.comparison, "seed": options.seed}
     if options.exact_only:
         say(options, "Exact posterior, with 95% intervals (no MCMC, so no verdict):")
@@ -81,8 +79,13 @@ def _run(options: argparse.Namespace, helpers: ExitStack) -> int:
         if fit.model not in CLASSIFIERS:
             say(options, "Exact posterior, with 95% intervals:")
             say(options, *summary_lines(posterior, summary), "")
-        drafted = helpers.enter_context(in_background(partial(draft, posterior, **shown)))
+        early = helpers.enter_context(in_background(partial(draft, posterior, **shown)))
         result = _verdict(options, fit, textbook)
+        late = helpers.enter_context(in_background(partial(draft, result, **shown)))
+
+        def drafted() -> Draft:
+            return early() | late()
+
         say(options, result, *table_note(result, "result.json"))
 
     flags: list[str] = []
@@ -146,19 +149,24 @@ def _run(options: argparse.Namespace, helpers: ExitStack) -> int:
     return 0 if result is None else EXIT_STATUS[result.verdict]
 
 
-def _verdict(options: argparse.Namespace, fit: Fit, textbook: Any) -> Result:
-    from conjugauge.analysis.checking.verify import verify
-    from conjugauge.commands.per_row import with_textbook_density
+def _import_once(plots: bool) -> None:
+    """Or each helper process would import these for itself."""
+    # ArviZ's base inspects each frame of the stack, which is slow from deep in other imports.
+    for name in ("arviz_base", "pymc", "arviz", *["matplotlib.figure"] * plots):
+        import_module(name)
 
-    result = verify(
-        fit.posterior,
-        sampler=options.sampler,
-        draws=options.draws,
-        max_draws=options.max_draws,
-        seed=options.seed,
-        model=textbook,
-    )
-    return with_textbook_density(result, fit) if textbook is None else result
+
+def _verdict(options: argparse.Namespace, fit: Fit, textbook: Any) -> Result:
+    from conjugauge.analysis.checking.model_density import with_density
+    from conjugauge.analysis.checking.verify import verify
+    from conjugauge.commands.per_row import textbook_gap
+
+    settings = {name: getattr(options, name) for name in ("sampler", "draws", "max_draws", "seed")}
+    if textbook is not None:
+        return verify(fit.posterior, model=textbook, **settings)
+    with in_background(partial(textbook_gap, fit)) as compared:
+        result, gap = verify(fit.posterior, **settings), compared()
+    return result if gap.matches else with_density(result, gap)
 
 
 def _family_columns(fit: Fit) -> list[str]:

@@ -661,6 +661,18 @@ def test_swapped_statistics_put_the_model_at_fault(cli, monkeypatch, options):
     assert (done.status, json.loads(done.out)["fault"]) == (3, "model")
 
 
+def test_the_report_is_the_same_without_helper_processes(cli, monkeypatch):
+    command = ("run", written("t.csv", TOSSES), "--target", "thrower", "--out")
+    assert cli(*command, "helped").status == 0
+    monkeypatch.setattr(
+        "conjugauge.commands.run.report", lambda *args, drafted, **rest: cg.report(*args, **rest)
+    )
+    assert cli(*command, "alone").status == 0
+    page = Path("helped/report.html").read_text()
+    assert "PSIS against exact" in page and "Prior predictive" in page
+    assert page == Path("alone/report.html").read_text()
+
+
 def test_per_row_samples_observed_variables_up_to_a_limit(cli, monkeypatch):
     command = ("run", written("t.csv", TOSSES), "--target", "side", *COIN[2:], "--per-row")
     assert cli(*command, "--no-plots", "--out", "out").status == 0
