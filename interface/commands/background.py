@@ -9,6 +9,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
+from threadpoolctl import threadpool_limits
+
 from conjugauge.models.numerics.threads import cores
 
 PATIENCE_SECONDS = 20
@@ -24,6 +26,13 @@ def in_background[T](work: Callable[[], T]) -> Iterator[Callable[[], T]]:
     if sys.platform != "linux" or cores() < 2 or multiprocessing.current_process().daemon:
         yield work
         return
+    # BLAS threads spin while they wait, and would starve each other on cores that are shared.
+    with threadpool_limits(1), _forked(work) as result:
+        yield result
+
+
+@contextmanager
+def _forked[T](work: Callable[[], T]) -> Iterator[Callable[[], T]]:
     receiver, sender = multiprocessing.Pipe(duplex=False)
     copy = multiprocessing.get_context("fork").Process(target=_send, args=(work, receiver, sender))
     with sender, suppress(OSError), warnings.catch_warnings():
