@@ -29,8 +29,11 @@ def column_terms(family: Any, distribution: Any, rows: Rows) -> Array:
         return _of_coins(distribution.success, distribution.failure, rows)
     if isinstance(distribution, IndependentT):
         return _of_student_t(distribution, rows)
-    each = (_column(distribution, j, rows).log_prob(rows[:, [j]]) for j in range(rows.shape[1]))
-    return np.array([own.T for own in each])
+    terms = []
+    for j in range(rows.shape[1]):
+        values, places = np.unique(rows[:, j], return_inverse=True)
+        terms.append(_column(distribution, j, rows).log_prob(values[:, None]).T.take(places, 1))
+    return np.array(terms)
 
 
 def column_terms_without(family: Any, rows: Rows, index: Array) -> Array:
@@ -50,8 +53,9 @@ def column_terms_without(family: Any, rows: Rows, index: Array) -> Array:
         terms[:, index, every] = own[:, index, every]
         return terms
     if not isinstance(family, NormalInverseGamma):
-        columns = ((_column(family, j, rows), rows[:, [j]]) for j in range(rows.shape[1]))
-        return np.array([own.log_predictive_without(x, index).T for own, x in columns])
+        return np.array(
+            [_without(_column(family, j, rows), rows[:, j], index) for j in range(rows.shape[1])]
+        )
     terms = _of_student_t(family.predictive(), rows)
     for label, members, own in _own_student_t(family, rows, index):
         terms[:, label, members] = own.T
@@ -66,6 +70,14 @@ def log_prob_without(family: Any, rows: Rows, index: Array) -> Array:
     for label, members, own in _own_student_t(family, rows, index):
         log_prob[members, label] = own.sum(1)
     return log_prob
+
+
+def _without(family: Any, column: Array, index: Array) -> Array:
+    """Counts repeat, so each pair of a value and a class is scored once."""
+    values, codes = np.unique(column, return_inverse=True)
+    pairs, places = np.unique(index * len(values) + codes, return_inverse=True)
+    labels, codes = np.divmod(pairs, max(len(values), 1))
+    return family.log_predictive_without(values[codes, None], labels).T.take(places, 1)
 
 
 def _own_student_t(family: Any, rows: Rows, index: Array) -> Iterator[tuple[int, Array, Array]]:
