@@ -119,7 +119,8 @@ class LogDensity:
 
     def natural(self, points: Array, constrained: Array | None = None) -> dict[str, Array]:
         """`constrained` is that of an earlier evaluation at these points."""
-        constrained = self(points).constrained if constrained is None else constrained
+        if constrained is None:
+            constrained = self(points).constrained if self.transformed else points[:, :0]
         values = {name: points[:, own] for name, own in self.places.items()}
         values |= {name: constrained[:, own] for name, own in self._natural_places.items()}
         return {
