@@ -1,6 +1,9 @@
 """Recompute the Deterministics that a trace stores, from its own draws of the free variables."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from functools import partial
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -8,10 +11,11 @@ import xarray as xr
 from conjugauge.analysis.checking.result import Finding
 from conjugauge.analysis.checking.rounding import Precision
 from conjugauge.analysis.draws.alignment import aligned
-from conjugauge.analysis.references.graph import NumpyGraph, op_name
+from conjugauge.analysis.references.compiled_deterministics import CompiledDeterministics
+from conjugauge.analysis.references.graph import Point, op_name
 from conjugauge.analysis.references.model import ModelGraphs, cause_of
 from conjugauge.models.core.arrays import Array, Values
-from conjugauge.models.core.axes import Axes, element_labels, over_chains, quantity_names
+from conjugauge.models.core.axes import element_labels, over_chains, quantity_names
 
 # As a share of a Deterministic's SD. Single precision and long sums differ by less.
 NEGLIGIBLE = 1e-3
@@ -20,6 +24,8 @@ ROUNDING_STEPS = 10
 MOST_ROUNDED_SHARE = 0.005
 MOST_VALUES = 10_000_000
 MOST_LOOPED_DRAWS = 64
+
+type Compute = Callable[[Point], Array]
 
 
 def check_deterministics(
@@ -35,29 +41,50 @@ def check_deterministics(
         reasons[stored] = graph if isinstance(graph, str) else None
         if isinstance(graph, str):
             continue
+        loops = any(op_name(node) == "Scan" for node in graph.nodes)
+        fault = partial(_fault, name, graphs, sampled, values, names, loops)
         try:
-            with np.errstate(all="ignore"):
-                shape = graph.on_rows({k: x[0, :1] for k, x in values.items()})[0].shape[1:]
-                axes = graphs.axes(name, shape)
-                fault = _fault(
-                    name, graph, axes, aligned(sampled, {name: axes}, names)[name], values
-                )
+            found = _confirmed(fault, graphs, name)
         except Exception as error:
             reasons[stored] = cause_of(error)
         else:
-            findings += [Finding(name, "Deterministic", fault, 0.0)] if fault else []
+            findings += [Finding(name, "Deterministic", found, 0.0)] if found else []
     return findings, reasons
 
 
-def _fault(name: str, graph: NumpyGraph, axes: Axes, stored: Array, values: Values) -> str | None:
+def _confirmed(fault: Callable[[Compute], str | None], graphs: Any, name: str) -> str | None:
+    """NumPy needs no compiling, but PyTensor has the last word on what the model computes."""
+    found = None
+    with suppress(Exception):
+        if not (found := fault(lambda point: graphs.deterministics[name].on_rows(point)[0])):
+            return None
+    try:
+        compiled = CompiledDeterministics(graphs, [name])
+        return fault(lambda point: compiled(point)[name])
+    except Exception:
+        if found is None:
+            raise
+        return found
+
+
+@np.errstate(all="ignore")
+def _fault(
+    name: str,
+    graphs: ModelGraphs,
+    sampled: xr.Dataset,
+    values: Values,
+    names: Mapping[str, str],
+    loops: bool,
+    compute: Compute,
+) -> str | None:
+    axes = graphs.axes(name, compute({key: x[0, :1] for key, x in values.items()}).shape[1:])
+    stored = aligned(sampled, {name: axes}, names)[name]
     chains, length = stored.shape[:2]
-    loops = any(op_name(node) == "Scan" for node in graph.nodes)
     most = MOST_LOOPED_DRAWS if loops else max(MOST_VALUES // max(stored[0, 0].size, 1), 16)
     rows = np.unique(np.linspace(0, chains * length - 1, min(most, chains * length)).astype(int))
     chain, draw = np.divmod(rows, length)
     point = {key: array[chain, draw] for key, array in values.items()}
-    found, [expected] = stored[chain, draw].astype(float), graph.on_rows(point)
-    expected = expected.astype(float)
+    found, expected = stored[chain, draw].astype(float), compute(point).astype(float)
 
     finite = np.where(np.isfinite(expected), expected, 0)
     allowed = NEGLIGIBLE * finite.std(0) + 1e-9 * abs(finite) + 1e-12 * abs(finite).max(initial=0)
@@ -67,7 +94,7 @@ def _fault(name: str, graph: NumpyGraph, axes: Axes, stored: Array, values: Valu
         precisions = {key: Precision.of(array) for key, array in values.items()}
         rng, moves = np.random.default_rng(0), Precision.of(stored).step(found)
         for _ in range(3):
-            [nudged] = graph.on_rows({k: precisions[k].nudged(x, rng) for k, x in point.items()})
+            nudged = compute({k: precisions[k].nudged(x, rng) for k, x in point.items()})
             move = np.nan_to_num(abs(nudged - expected), posinf=0)
             moves = np.maximum(np.nan_to_num(moves), np.maximum(move, np.median(move, axis=0)))
         wrong &= ~(abs(found - expected) <= allowed + ROUNDING_STEPS * moves)

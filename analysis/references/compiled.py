@@ -16,7 +16,7 @@ from pytensor.graph.rewriting.utils import rewrite_graph
 from pytensor.graph.traversal import graph_inputs
 from pytensor.tensor.random.type import RandomType
 
-from conjugauge.analysis.references.model import ModelGraphs
+from conjugauge.analysis.references.model import ONE_TURN, ModelGraphs, require_indices_in_range
 from conjugauge.analysis.sampling.programs import compiled_at, flat
 from conjugauge.models.core.arrays import Array, Values, laid_out
 from conjugauge.models.numerics.threads import MOST_THREADS, in_threads
@@ -75,7 +75,16 @@ class LogDensity:
         values = [model.rvs_to_values[rv] for rv in model.free_RVs]
         natural = model.replace_rvs_by_values([model[name] for name in self.transformed])
         terms = model.logp(sum=False) if self.graphs.discrete else []
-        logp: Any = rewrite_graph(model.logp(), include=("canonicalize", "stabilize"))
+        first = self.graphs.unconstrained(self.graphs.starts[0]).values()
+        start = [np.nan_to_num(x[0], posinf=0, neginf=0) for x in first]
+        logp: Any = model.logp()
+        require_indices_in_range(dict(zip(values, start, strict=True)), [logp])
+        if angles := [model.rvs_to_values[model[name]] for name in self.graphs.angles]:
+            turned = {own: ONE_TURN.backward(own) for own in angles}
+            logp, *others = clone_replace([logp, *natural, *terms], turned)
+            logp += sum(ONE_TURN.log_jac_det(own).sum() for own in angles)
+            natural, terms = others[: len(natural)], others[len(natural) :]
+        logp = rewrite_graph(logp, include=("canonicalize", "stabilize"))
         try:
             smooth = [value for value in values if value not in model.discrete_value_vars]
             found: Any = pt.grad(logp, smooth, disconnected_inputs="ignore") if smooth else []
@@ -98,8 +107,6 @@ class LogDensity:
                 raise Hopeless("the log density is itself random, as with minibatches")
             if isinstance(leaf, SharedVariable):
                 replacements[leaf] = leaf.type.make_constant(leaf.get_value())
-        first = self.graphs.unconstrained(self.graphs.starts[0]).values()
-        start = [np.nan_to_num(x[0], posinf=0, neginf=0) for x in first]
         self.compiled = compiled_at(
             dict(zip(coordinates, start, strict=True)),
             clone_replace(output, replacements),

@@ -15,17 +15,18 @@ from pymc.backends.arviz import coords_and_dims_for_inferencedata, patch_nutpie_
 from threadpoolctl import threadpool_limits
 
 from conjugauge.analysis.references.compiled import LogDensity
-from conjugauge.analysis.references.graph import NumpyGraph, op_name
+from conjugauge.analysis.references.compiled_deterministics import CompiledDeterministics
 from conjugauge.analysis.references.model import ModelGraphs
 from conjugauge.analysis.sampling.nuts import nutpie_model, running_nuts
 from conjugauge.analysis.sampling.samplers import naming_the_cause, quiet
 from conjugauge.models.core.arrays import Array
+from conjugauge.models.core.errors import InputError
 
 
 @dataclass(frozen=True)
 class CompiledModel:
     density: LogDensity
-    deterministics: dict[str, NumpyGraph]
+    deterministics: CompiledDeterministics | None
 
     def nutpie_trace(self, *, chains: int, draws: int, **options: Any) -> xr.DataTree:
         density, model, lock = self.density, self.density.graphs.model, threading.Lock()
@@ -41,7 +42,7 @@ class CompiledModel:
                 trace = running.wait()
             seconds, points = time.perf_counter() - began, trace["posterior"]["point"].to_numpy()
             free = density.natural(points.reshape(chains * draws, -1))
-            values = free | {k: graph.on_rows(free)[0] for k, graph in self.deterministics.items()}
+            values = free | self.deterministics(free) if self.deterministics else free
         coords, dims = coords_and_dims_for_inferencedata(model)
         by_chain = {name: x.reshape(chains, draws, *x.shape[1:]) for name, x in values.items()}
         trace["posterior"] = dict_to_dataset(
@@ -56,16 +57,14 @@ def for_nutpie(graphs: ModelGraphs, density: LogDensity | None) -> Any:
 
     `density` is used if it is already compiled.
     """
-    # NumPy is slow at a scan, and has no graph for a Deterministic that is itself random.
-    deterministics = {
-        name: graph
-        for name, graph in graphs.deterministics.items()
-        if not isinstance(graph, str) and "Scan" not in map(op_name, graph.nodes)
-    }
-    if graphs.discrete or graphs.data_changed or deterministics != graphs.deterministics:
+    if graphs.discrete or graphs.angles or graphs.has_changed:
         return graphs.model
+    names = list(graphs.deterministics)
     try:
         density = density or LogDensity(graphs)
+        deterministics = CompiledDeterministics(graphs, names) if names else None
+    except InputError:
+        raise
     except Exception:
         # `pm.sample` has its own ways, and its own words for what it cannot do.
         return graphs.model

@@ -104,6 +104,8 @@ def _of_model(model: Any, search: Search) -> Any:
         return exact
     try:
         density = LogDensity(graphs)
+    except InputError:
+        raise
     except Exception as error:
         return Unreferenced(
             graphs, None, str(error) if isinstance(error, NoReference) else cause_of(error)

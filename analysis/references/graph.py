@@ -5,7 +5,7 @@ graph here also lets one bad row give NaN without spoiling its batch, and lets a
 to each step to see how much of a result is rounding.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import reduce
 from math import prod
 from typing import Any
@@ -36,13 +36,20 @@ JOINING = {"Join", "MakeVector"}
 INCREMENTING = {"IncSubtensor": Subtensor, "AdvancedIncSubtensor": AdvancedSubtensor}
 
 _EXACT = {"Switch", "Second", "Cast", "Sign", "Identity", "DimShuffle", *MOVING, *JOINING}
+
+
+def _clip(x: Array, low: Array, high: Array) -> Array:
+    """Where the bounds cross, `np.clip` differs from PyTensor."""
+    return np.where(x < low, low, np.minimum(x, high))
+
+
 # PyTensor runs these in a Python loop over the elements.
-_ELEMENTWISE: dict[str, Callable[..., Array]] = {
+_ELEMENTWISE: dict[str, Any] = {
     "Add": lambda *terms: reduce(np.add, terms),
     "Mul": lambda *factors: reduce(np.multiply, factors),
     "Second": lambda first, second: np.broadcast_arrays(first, second)[1],
     "Identity": lambda x: x,
-    "Clip": np.clip,
+    "Clip": _clip,
     "Softplus": lambda x: np.logaddexp(0, x),
     "Log1mexp": lambda x: np.where(x < -1, np.log1p(-np.exp(x)), np.log(-np.expm1(x))),
 }

@@ -1,9 +1,11 @@
 """A user's PyMC model as functions of its variables' natural values. Nothing here compiles."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
 
+import joblib
 import numpy as np
 import pymc as pm
 import pytensor
@@ -11,19 +13,32 @@ import pytensor.tensor as pt
 import xarray as xr
 from pymc.initial_point import make_initial_point_fn
 from pymc.logprob.basic import transformed_conditional_logp
+from pymc.logprob.transforms import CircularTransform, IntervalTransform
 from pymc.logprob.utils import replace_rvs_by_values
+from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.basic import Variable
 from pytensor.graph.replace import clone_replace
-from pytensor.tensor.sharedvar import TensorSharedVariable
+from pytensor.graph.traversal import ancestors, graph_inputs
+from pytensor.tensor.random.type import RandomType
+from pytensor.tensor.subtensor import (
+    AdvancedIncSubtensor,
+    AdvancedSubtensor,
+    IncSubtensor,
+    Subtensor,
+)
 from pytensor.xtensor.type import XTensorType, as_xtensor
 
 from conjugauge.analysis.references.flatten import Flattener, NotRecognised, without_dims
 from conjugauge.analysis.references.graph import NumpyGraph, Point
+from conjugauge.analysis.sampling.programs import interpreted
 from conjugauge.models.core.arrays import Array, Values
 from conjugauge.models.core.axes import Axes, Axis
 from conjugauge.models.core.errors import InputError
 
 STARTS = 8
+INDEXING = (Subtensor, AdvancedSubtensor, IncSubtensor, AdvancedIncSubtensor)
+# PyMC lets an angle run over the whole line, where its density repeats and has no integral.
+ONE_TURN = IntervalTransform(lambda *_: (pt.constant(-np.pi), pt.constant(np.pi)))
 AS_WRITTEN = (
     "This shows whether the draws match the model as written, not that the model is the one "
     "intended."
@@ -43,19 +58,25 @@ class ModelGraphs:
             jitter_rvs={rv for rv in model.free_RVs if rv.name not in self.discrete},
             return_transformed=False,
         )
-        with np.errstate(all="ignore"):
+        with naming_a_bad_index(), np.errstate(all="ignore"):
             self.starts: list[Point] = [
                 {name: np.asarray(value)[None] for name, value in self.draw_start(seed).items()}
                 for seed in np.random.default_rng(0).integers(2**30, size=STARTS)
             ]
         self.shapes = {rv.name: self.starts[0][rv.name].shape[1:] for rv in model.free_RVs}
+        if empty := [name for name, shape in self.shapes.items() if 0 in shape]:
+            raise InputError(f"{empty[0]} has no elements; leave it out of the model")
         self.variables = {name: self.axes(name, shape) for name, shape in self.shapes.items()}
         self.inputs: dict[str, Variable] = {
             rv.name: pt.TensorType(rv.dtype, self.shapes[rv.name])(rv.name) for rv in model.free_RVs
         }
         self._stand_ins = {rv: rv.type(rv.name) for rv in model.free_RVs}
-        shared = (own for own in model.data_vars if isinstance(own, TensorSharedVariable))
-        self._data = [(own, own.get_value()) for own in shared]
+        self.angles = [
+            rv.name
+            for rv in model.free_RVs
+            if isinstance(model.rvs_to_transforms[rv], CircularTransform)
+        ]
+        self._first_state = self._state()
         self.deterministics: dict[str, NumpyGraph | str] = {}
         """Each one's graph, or why it has none."""
         for variable in model.deterministics:
@@ -100,10 +121,19 @@ class ModelGraphs:
         return trace
 
     @property
-    def data_changed(self) -> bool:
-        return not all(
-            np.array_equal(own.get_value(), kept, equal_nan=True) for own, kept in self._data
-        )
+    def has_changed(self) -> bool:
+        """Whether the model has other data or terms than these graphs."""
+        return self._state() != self._first_state
+
+    def _state(self) -> tuple[list[Variable], str | None]:
+        model = self.model
+        terms = model.basic_RVs + model.potentials
+        data = [
+            leaf.get_value(borrow=True)
+            for leaf in graph_inputs([*terms, *model.rvs_to_values.values(), *model.data_vars])
+            if isinstance(leaf, SharedVariable) and not isinstance(leaf.type, RandomType)
+        ]
+        return terms, joblib.hash(data)
 
     def log_densities(self) -> Iterator[tuple[Variable, Variable]]:
         """Each variable and Potential, with its log density as a function of `inputs`."""
@@ -125,7 +155,7 @@ class ModelGraphs:
             return dict(zip(self.shapes, self._forward.on_rows(dict(values)), strict=True))
 
     def _transformed(self, rv: Any) -> Variable:
-        transform = self.model.rvs_to_transforms[rv]
+        transform = ONE_TURN if rv.name in self.angles else self.model.rvs_to_transforms[rv]
         return rv if transform is None else transform.forward(rv, *rv.owner.inputs)
 
     def _graph(self, outputs: Sequence[Variable]) -> NumpyGraph:
@@ -147,6 +177,28 @@ def start_function(model: pm.Model, **options: Any) -> Any:
     """PyMC's, which would otherwise call the C compiler for some distributions."""
     with pytensor.config.change_flags(cxx=""):
         return make_initial_point_fn(model=model, **options)
+
+
+@contextmanager
+def naming_a_bad_index() -> Iterator[None]:
+    try:
+        yield
+    except IndexError as error:
+        cause = str(error).partition("\n")[0]
+        raise InputError(f"in the model, {cause}; indices start at 0") from error
+
+
+def require_indices_in_range(start: Mapping[Variable, Any], outputs: Sequence[Variable]) -> None:
+    """Compiled code checks no index, and would use whatever lies past the array."""
+    indexed = [x for x in ancestors(outputs) if x.owner and isinstance(x.owner.op, INDEXING)]
+    with naming_a_bad_index(), np.errstate(all="ignore"):
+        try:
+            interpreted(list(start), indexed)(*start.values())
+        except IndexError:
+            raise
+        except Exception:
+            # Some operations have only compiled code.
+            return
 
 
 def cause_of(error: Exception) -> str:

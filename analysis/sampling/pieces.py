@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
-import pytensor
 import pytensor.tensor as pt
 from pymc.initial_point import make_initial_point_expression
 from pytensor.graph.replace import clone_replace
@@ -21,6 +20,7 @@ from conjugauge.analysis.sampling.programs import (
     as_numba,
     fingerprint,
     flat,
+    interpreted,
     rewritten,
 )
 from conjugauge.models.core.arrays import Array
@@ -58,11 +58,11 @@ class FamilyModel:
             initval_strategies={},
             return_transformed=True,
         )
-        return _interpreted(self.data, self._of_data([x.shape for x in start]))
+        return interpreted(self.data, self._of_data([x.shape for x in start]))
 
     @cached_property
     def log_density(self) -> Any:
-        return _interpreted([*self.coordinates, *self.data], self.logp)
+        return interpreted([*self.coordinates, *self.data], self.logp)
 
     @cached_property
     def _fixed(self) -> list[Any]:
@@ -79,7 +79,7 @@ class FamilyModel:
     @cached_property
     def constants(self) -> Any:
         """From the data to what the program takes beside the coordinates."""
-        return _interpreted(self.data, [*self.data, *self._fixed])
+        return interpreted(self.data, [*self.data, *self._fixed])
 
     @cached_property
     def program(self) -> Program:
@@ -163,9 +163,3 @@ def _declared(
             data.append(given[name])
     declare(Scope(prefix, f"{prefix}model"), SimpleNamespace(**given))
     return data
-
-
-def _interpreted(inputs: Sequence[Any], outputs: Any) -> Any:
-    mode = pytensor.Mode(linker="py", optimizer="None")
-    with pytensor.config.change_flags(cxx=""):
-        return pytensor.function(list(inputs), outputs, mode=mode, on_unused_input="ignore")

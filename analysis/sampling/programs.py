@@ -160,6 +160,13 @@ def flat(variables: Sequence[Any]) -> Variable:
     return pt.concatenate([variable.ravel().astype("float64") for variable in own])
 
 
+def interpreted(inputs: Sequence[Any], outputs: Any) -> Any:
+    """A function of the graph as it is written, with nothing compiled."""
+    mode = pytensor.Mode(linker="py", optimizer="None")
+    with pytensor.config.change_flags(cxx=""):
+        return pytensor.function(list(inputs), outputs, mode=mode, on_unused_input="ignore")
+
+
 def rewritten(inputs: Sequence[Variable], output: Variable, check_bounds: bool) -> FunctionGraph:
     """As PyMC would compile it."""
     graph = FunctionGraph(list(inputs), [output], clone=True)
@@ -198,7 +205,7 @@ def compiled_at(start: Mapping[Variable, Array], output: Variable, check_bounds:
 
 def _is_data(variable: Variable) -> TypeGuard[TensorConstant]:
     """Shapes, powers and the like stay constant, since rewrites and operations go by them."""
-    if not isinstance(variable, TensorConstant):
+    if not isinstance(variable, TensorConstant) or not isinstance(variable.data, np.ndarray):
         return False
     if variable.unique_value is None:
         return variable.data.size > (0 if variable.dtype.startswith("float") else MOST_AXES)

@@ -66,8 +66,8 @@ class ModelContext:
     def posterior(self, count: int) -> xr.DataTree:
         """The first draws, in the model's own free variables."""
         graphs = self.reference.graphs
-        if graphs.data_changed:
-            raise LeftOut("the model's data have changed since its reference was found")
+        if graphs.has_changed:
+            raise LeftOut("the model or its data have changed since its reference was found")
         values = graphs.unreported({name: x[:count] for name, x in self.draws.items()})
         arrays = {
             name: (

@@ -6,6 +6,7 @@ from math import prod
 import numpy as np
 import pandas as pd
 
+from conjugauge.analysis.references.compiled_deterministics import CompiledDeterministics
 from conjugauge.analysis.references.graph import op_name
 from conjugauge.analysis.report.content import (
     Section,
@@ -73,9 +74,10 @@ def estimates(context: ModelContext) -> Section:
             shape = graph.on_rows({key: x[:1] for key, x in free.items()})[0].shape[1:]
             count += prod(shape)
             if prod(shape) <= MOST_ESTIMATES:
-                tables.append(
-                    _summary(name, graphs.axes(name, shape), graph.on_rows(dict(free))[0])
-                )
+                [draws] = graph.on_rows(dict(free))
+                if not np.isfinite(draws).all():
+                    draws = CompiledDeterministics(graphs, [name])(free)[name]
+                tables.append(_summary(name, graphs.axes(name, shape), draws))
     table = pd.concat(tables)
     # Each variable's first element comes before any variable's second.
     turn = table.groupby(table.index.str.partition("[").get_level_values(0), sort=False).cumcount()
