@@ -80,6 +80,13 @@ def write_text(path: Any, text: str) -> Path:
     return path
 
 
+def stop_signals() -> list[int]:
+    """Under `nohup`, a closed terminal is no reason to stop."""
+    hang_up = getattr(signal, "SIGHUP", None)
+    heeded = hang_up is not None and signal.getsignal(hang_up) != signal.SIG_IGN
+    return [signal.SIGINT, signal.SIGTERM, *([signal.SIGHUP] if heeded else [])]
+
+
 @contextmanager
 def _uninterrupted() -> Iterator[None]:
     """Hold signals back, so that a few renames all happen."""
@@ -87,9 +94,7 @@ def _uninterrupted() -> Iterator[None]:
         yield
         return
     held: list[int] = []
-    before = {
-        s: signal.signal(s, lambda n, _: held.append(n)) for s in (signal.SIGINT, signal.SIGTERM)
-    }
+    before = {s: signal.signal(s, lambda n, _: held.append(n)) for s in stop_signals()}
     try:
         yield
     finally:

@@ -11,7 +11,7 @@ from importlib import import_module
 from typing import Any
 
 from conjugauge.analysis.memory import is_out_of_memory
-from conjugauge.analysis.publishing import discard_unfinished
+from conjugauge.analysis.publishing import discard_unfinished, stop_signals
 from conjugauge.commands.flags import with_flags
 from conjugauge.commands.model_names import CLASSIFIER_MODELS
 from conjugauge.commands.streams import guard
@@ -334,7 +334,7 @@ def _stop(*_: Any) -> None:
 def main() -> None:
     # Imports make many objects and little garbage, so collecting less often saves a tenth of a run.
     gc.set_threshold(1_000_000)
-    for interrupt in (signal.SIGINT, signal.SIGTERM):
+    for interrupt in stop_signals():
         signal.signal(interrupt, _stop)
     output, _ = guard("stdout", 1), guard("stderr", 2)
     try:

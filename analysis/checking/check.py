@@ -10,8 +10,10 @@ from conjugauge.analysis.checking.verdict import Standards
 from conjugauge.analysis.draws.trace import as_trace
 from conjugauge.analysis.references.find import DEFAULT_BUDGET, Search, as_reference
 from conjugauge.analysis.references.marginals import Marginals
+from conjugauge.analysis.turns import turn
 
 
+@turn()
 def check(
     draws: Any,
     exact: Any,

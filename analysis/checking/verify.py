@@ -18,6 +18,7 @@ from conjugauge.analysis.references.find import DEFAULT_BUDGET, Search, as_refer
 from conjugauge.analysis.references.marginals import Marginals
 from conjugauge.analysis.sampling.sample import chosen_seed, sample
 from conjugauge.analysis.sampling.samplers import Sampler, sampler_name
+from conjugauge.analysis.turns import turn
 from conjugauge.models.core.closed_form import ClosedForm, posterior_of
 from conjugauge.models.core.errors import InputError
 from conjugauge.models.core.known_posterior import MAX_DRAWN_VALUES
@@ -26,6 +27,7 @@ from conjugauge.models.core.validation import require_counts
 CAREFUL_TARGET_ACCEPT = (0.95, 0.99)
 
 
+@turn()
 def verify(
     posterior: Any,
     *,

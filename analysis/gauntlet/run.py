@@ -32,6 +32,7 @@ from conjugauge.analysis.references.own_code import (
 )
 from conjugauge.analysis.sampling.sample import chosen_seed, sample
 from conjugauge.analysis.sampling.samplers import SAMPLERS, Sampler, sampler_name
+from conjugauge.analysis.turns import turn
 from conjugauge.models.core.errors import InputError, require_choice
 from conjugauge.models.core.validation import require_counts
 
@@ -50,6 +51,7 @@ class Rules:
     time_limit: float
 
 
+@turn()
 def gauntlet(
     sampler: Sampler = "nutpie",
     *,

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from conjugauge.analysis.draws.trace import as_trace
+from conjugauge.analysis.turns import turn
 from conjugauge.models.core.closed_form import posterior_of
 from conjugauge.models.core.errors import InputError, UndefinedError
 from conjugauge.models.core.validation import checked_seed, is_pymc_model, require_counts
@@ -13,6 +14,7 @@ from conjugauge.models.core.validation import checked_seed, is_pymc_model, requi
 DEFAULT_BUDGET = 2_000_000
 
 
+@turn()
 def reference(
     source: Any,
     *,

@@ -23,6 +23,7 @@ from conjugauge.analysis.report.context import Context
 from conjugauge.analysis.report.pages import render
 from conjugauge.analysis.report.panels import drawing
 from conjugauge.analysis.report.sampler import sampler_sections
+from conjugauge.analysis.turns import turn
 from conjugauge.models.core.closed_form import ClosedForm, posterior_of
 from conjugauge.models.core.errors import InputError
 from conjugauge.models.core.validation import checked_seed
@@ -52,6 +53,7 @@ NEEDS_DRAWS = ("PSIS against exact leave-one-out",)
 COMPARISON_COLUMNS = {"log_score", "se", "difference", "difference_se", "accuracy"}
 
 
+@turn()
 def report(
     subject: Any,
     path: Any,

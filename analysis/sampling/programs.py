@@ -6,7 +6,7 @@ compiled once and called through its address, by the sampler and by NumPy code a
 
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from importlib.metadata import version
 from math import isfinite
@@ -141,6 +141,11 @@ class Bound:
     """Held here, since the layout has only their addresses."""
     size: int
     width: int
+    source: tuple[Any, ...] = ()
+    """The arguments of `compiled_at`, since an address means nothing in a copy."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return compiled_at, self.source
 
     def __call__(self, points: Array) -> Array:
         points = np.ascontiguousarray(points, float).reshape(-1, self.size)
@@ -200,7 +205,8 @@ def compiled_at(start: Mapping[Variable, Array], output: Variable, check_bounds:
     except Exception:
         # PyTensor's cache fails on a damaged entry. Any other error comes again.
         program = Program.of(inputs, len(start), key, lambda: as_numba(graph, False)[0])
-    return program.bound(list(start.values()), [own.data for own in data])
+    bound = program.bound(list(start.values()), [own.data for own in data])
+    return replace(bound, source=(start, output, check_bounds))
 
 
 def _is_data(variable: Variable) -> TypeGuard[TensorConstant]:

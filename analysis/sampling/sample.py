@@ -20,6 +20,7 @@ from conjugauge.analysis.sampling.samplers import (
     run_sampler,
     sampler_name,
 )
+from conjugauge.analysis.turns import turn
 from conjugauge.models.core.arrays import Array
 from conjugauge.models.core.closed_form import ClosedForm, posterior_of
 from conjugauge.models.core.errors import InputError
@@ -51,6 +52,7 @@ class Settings:
         return max(self.target_accept or TARGET_ACCEPT, least)
 
 
+@turn()
 def sample(
     posterior: Any,
     sampler: Sampler = "nutpie",

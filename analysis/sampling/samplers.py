@@ -13,6 +13,7 @@ import pytensor
 import xarray as xr
 
 from conjugauge.analysis.draws.trace import as_trace
+from conjugauge.analysis.turns import turn
 from conjugauge.models.core.errors import InputError, require_choice
 from conjugauge.models.numerics.threads import cores
 
@@ -44,7 +45,8 @@ def run_sampler(
 ) -> xr.DataTree:
     """`options` go to `pm.sample`."""
     if callable(sampler):
-        return as_trace(sampler(model, chains, draws, seed))
+        with turn(held=False):
+            return as_trace(sampler(model, chains, draws, seed))
     with model, quiet(), repeatable(), naming_the_cause():
         if sampler == "advi":
             return _advi(chains, draws, seed)

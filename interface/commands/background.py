@@ -11,6 +11,7 @@ from typing import Any
 
 from threadpoolctl import threadpool_limits
 
+from conjugauge.analysis.publishing import stop_signals
 from conjugauge.models.numerics.threads import cores
 
 PATIENCE_SECONDS = 20
@@ -63,7 +64,7 @@ def _send(work: Callable[[], Any], receiver: Any, sender: Any) -> None:
     # Collecting an inherited sampler would wait for ever on threads that the copy does not have.
     gc.freeze()
     receiver.close()
-    for interrupt in (signal.SIGINT, signal.SIGTERM):
+    for interrupt in stop_signals():
         signal.signal(interrupt, signal.SIG_DFL)
     with suppress(Exception):
         sender.send(work())

@@ -1,5 +1,9 @@
 """`verify` samples its own compiled code, which must behave as `pm.sample` does."""
 
+import subprocess
+import sys
+
+import cloudpickle
 import numpy as np
 import pymc as pm
 import pymc.dims as pmd
@@ -31,6 +35,20 @@ def test_a_reference_is_not_sampled_in_place_of_a_model_that_has_changed():
     result = cg.verify(reference, seed=1)
     assert result.verdict == "disagrees"
     assert float(result.trace["posterior"]["u"].mean()) == pytest.approx(8, abs=0.2)
+
+
+def test_a_pickled_reference_works_in_another_process_on_the_data_that_it_had():
+    data = pytensor.shared(OLD + 0.1)
+    with pm.Model() as model:
+        located(data)
+    reference = cg.reference(model)
+    data.set_value(NEW)
+    script = (
+        "import pickle, sys, conjugauge as cg; reference = pickle.load(sys.stdin.buffer);"
+        "print(cg.check(reference.draw(seed=1), reference).verdict)"
+    )
+    saved = cloudpickle.dumps(reference)
+    assert subprocess.check_output([sys.executable, "-c", script], input=saved).strip() == b"agrees"
 
 
 def test_new_data_with_dims_or_a_new_term_is_a_change():
