@@ -306,13 +306,14 @@ def test_a_full_disk_leaves_earlier_results(cli, monkeypatch):
     assert snapshot() == before
 
 
-@pytest.mark.parametrize("folder", ["out", "new/out"])
-def test_an_interrupt_while_writing_leaves_earlier_results(cli, folder):
+@pytest.mark.parametrize(("folder", "stop"), [("out", "SIGINT"), ("new/out", "SIGHUP")])
+def test_an_interrupt_while_writing_leaves_earlier_results(cli, folder, stop):
     cli("run", PENGUINS, "--target", "species", *QUICK)
     before = snapshot()
     script = (
         "import signal, conjugauge.cli, conjugauge.commands.run as run;"
-        "run.report = lambda *_, **__: signal.raise_signal(signal.SIGINT); conjugauge.cli.main()"
+        "signal.signal(signal.SIGHUP, signal.SIG_DFL);"
+        f"run.report = lambda *_, **__: signal.raise_signal(signal.{stop}); conjugauge.cli.main()"
     )
     command = ["run", PENGUINS, "--target", "island", "--exact-only", "--out", folder]
     done = subprocess.run([sys.executable, "-c", script, *command], capture_output=True, text=True)
