@@ -25,9 +25,15 @@ class CompiledDeterministics:
                 raise NotRecognised(graph)
             [self.outputs[name]] = graph.outputs
         floats = {name: pt.TensorType("float64", shape)() for name, shape in graphs.shapes.items()}
-        shapes = [own.shape for own in self.outputs.values()]
+        # Lengths that are known stay out of the program, so that it serves other data too.
+        lengths = [
+            own.shape[axis]
+            for own in self.outputs.values()
+            for axis, length in enumerate(own.type.shape)
+            if length is None
+        ]
         output = clone_replace(
-            flat([*shapes, *self.outputs.values()]),
+            flat([*self.outputs.values(), *lengths[::-1]]),
             {own: floats[name].astype(own.type.dtype) for name, own in graphs.inputs.items()},
         )
         start = {own: graphs.starts[0][name][0].astype(float) for name, own in floats.items()}
@@ -39,10 +45,11 @@ class CompiledDeterministics:
     def __call__(self, values: Values) -> dict[str, Array]:
         """From draws of the free variables, each (draw, ...)."""
         table = self.compiled(np.hstack([values[k].reshape(len(values[k]), -1) for k in self.free]))
-        # Each row has all the shapes, and then the values.
-        axes = laid_out({name: (own.ndim,) for name, own in self.outputs.items()})
-        shapes = {name: tuple(table[0, own].astype(int).tolist()) for name, own in axes.items()}
-        table = table[:, sum(map(len, axes.values())) :]
+        lengths = map(int, table[0, ::-1])
+        shapes = {
+            name: tuple(next(lengths) if n is None else n for n in own.type.shape)
+            for name, own in self.outputs.items()
+        }
         return {
             name: table[:, own.start : own.stop]
             .reshape(len(table), *shapes[name])

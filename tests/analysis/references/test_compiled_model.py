@@ -70,6 +70,7 @@ def test_deterministics_that_numpy_would_overflow_or_fail_on():
         v = pm.Normal("v", shape=3)
         pm.Deterministic("tail", pt.log(1 - pm.math.sigmoid(40 * v)))
         pm.Deterministic("positive", v[v > 0].sum())
+        pm.Deterministic("pairs", pt.stack([v, -v])[:, v > -99])
         pm.Deterministic("largest", pt.argmax(v))
         pm.Deterministic("crossed", pt.clip(0.0, v[0], 0.1))
     result = cg.verify(model, seed=1)
@@ -78,6 +79,7 @@ def test_deterministics_that_numpy_would_overflow_or_fail_on():
     v = found["v"].to_numpy()
     assert_allclose(found["tail"], special.log_expit(-40 * v), atol=1e-12)
     assert_allclose(found["positive"], np.maximum(v, 0).sum(-1))
+    assert_allclose(found["pairs"], np.stack([v, -v], axis=2))
     assert_allclose(found["crossed"], np.maximum(v[..., 0], 0))
     assert found["largest"].dtype.kind == "i" and (found["largest"] == v.argmax(-1)).all()
 

@@ -88,7 +88,8 @@ def logistic(rows, columns):
 
 
 def test_sampler_and_reference_share_a_program_that_also_serves_other_data():
-    assert compilations(lambda: assert_agrees(logistic(40, 2), seed=1)) <= 1
+    # The second is that of the Deterministic.
+    assert compilations(lambda: assert_agrees(logistic(40, 2), seed=1)) <= 2
     assert compilations(lambda: assert_agrees(logistic(70, 3), seed=1)) == 0
 
 
