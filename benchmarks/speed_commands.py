@@ -142,7 +142,9 @@ def long_files(scratch: Path) -> None:
                 process(COMMAND, "predict", out, file),
             )
             assert (run[2], predict[2]) == (0, 0)
-            gap = abs(cg.load(out).predict_proba(frame[:10_000]) - expected).max()
+            # A calibration rests on a sample of the rows, which differs with the chunks.
+            loaded = cg.load(out).set_params(prediction="bayes")
+            gap = abs(loaded.predict_proba(frame[:10_000]) - expected).max()
             row(f"{rows:,} rows, {suffix}", *run[:2], *predict[:2], f"{gap:.0e}")
 
 
