@@ -306,7 +306,8 @@ def test_a_full_disk_leaves_earlier_results(cli, monkeypatch):
     assert snapshot() == before
 
 
-@pytest.mark.parametrize(("folder", "stop"), [("out", "SIGINT"), ("new/out", "SIGHUP")])
+@pytest.mark.parametrize("stop", ["SIGINT", "SIGHUP"])
+@pytest.mark.parametrize("folder", ["out", "new/out"])
 def test_an_interrupt_while_writing_leaves_earlier_results(cli, folder, stop):
     cli("run", PENGUINS, "--target", "species", *QUICK)
     before = snapshot()
