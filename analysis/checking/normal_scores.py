@@ -66,8 +66,12 @@ def _scored(
             return Scored(
                 _score(distribution.cdf(values) - mass * rng.random(values.shape)), outside, mass
             )
-        scores = None if grid is None else grid.scores(values)
-        return Scored(_score(distribution.cdf(values)) if scores is None else scores, outside)
+        if grid is None:
+            return Scored(_score(distribution.cdf(values)), outside)
+        scores, beyond = grid.scores(values)
+        if beyond.any():
+            scores[beyond] = _score(distribution.cdf(values[beyond]))
+        return Scored(scores, outside)
     mass = np.where(at_low, distribution.cdf(first), 0) + np.where(
         at_high, 1 - distribution.cdf(last), 0
     )

@@ -29,8 +29,10 @@ class Line:
         if not np.isfinite(self.low).all():
             first, third = self.quartiles
             return np.arcsinh((values - (first + third) / 2) / (2 * (third - first)))
-        room = self.high - values if np.isfinite(self.high).all() else 1
-        return np.log((values - self.low) / room)
+        odds = np.asarray(values - self.low, float)
+        if np.isfinite(self.high).all():
+            odds /= self.high - values
+        return np.log(odds, out=odds)
 
     def value(self, places: Array) -> Array:
         if not np.isfinite(self.low).all():
@@ -74,25 +76,26 @@ class ScoreGrid:
                 return cls(line, np.ravel(start), np.ravel(span) / intervals, by_element)
         return None
 
-    def scores(self, values: Array) -> Array | None:
-        """None if a draw lies beyond the grid."""
+    def scores(self, values: Array) -> tuple[Array, Array]:
+        """The scores, and which draws reach beyond the grid, so that theirs are not valid."""
         places = np.ascontiguousarray(self.line.place(values), float).reshape(len(values), -1)
-        within = _interpolate(self.table, self.start, self.spacing, places)
-        return places.reshape(values.shape) if within else None
+        beyond = np.zeros(len(values), bool)
+        _interpolate(self.table, self.start, self.spacing, places, beyond)
+        return places.reshape(values.shape), beyond
 
 
 @kernel
-def _interpolate(table: Array, start: Array, spacing: Array, line: Array) -> bool:
+def _interpolate(table: Array, start: Array, spacing: Array, line: Array, beyond: Array) -> None:
     """In place, and a few columns at a time, whose nodes then stay in the processor's cache."""
     for first in range(0, line.shape[1], 32):
         for i in range(line.shape[0]):
             for j in range(first, min(first + 32, line.shape[1])):
                 place = (line[i, j] - start[j]) / spacing[j]
                 if not 0 <= place < table.shape[1] - 3:
-                    return False
+                    beyond[i] = True
+                    continue
                 node = int(place)
                 t = place - node
                 ends = (t + 1) * table[j, node + 3] - (t - 2) * table[j, node]
                 middle = (t - 1) * table[j, node + 1] - t * table[j, node + 2]
                 line[i, j] = t * (t - 1) * ends / 6 + (t + 1) * (t - 2) * middle / 2
-    return True

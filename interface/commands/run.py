@@ -2,7 +2,7 @@
 
 import argparse
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack
 from functools import partial
 from importlib import import_module
@@ -60,13 +60,19 @@ def _run(options: argparse.Namespace, helpers: ExitStack) -> int:
     used = [name for name in columns.features if name not in fit.left_out]
     notes += doubtful_columns(columns.sample, used, settled=columns.kinds)
     priors = {", ".join(factor.variables): repr(factor.prior) for factor in posterior.factors}
-    textbook, plots = None, not options.exact_only if options.plots is None else options.plots
+    plots = not options.exact_only if options.plots is None else options.plots
+    textbook, compared = None, None
     if not options.exact_only:
         posterior.require_sampling_room(4, min(options.draws, options.max_draws))
-        _import_once(plots)
-        from conjugauge.commands.per_row import textbook_model
+        # ArviZ's base inspects each frame of the stack, which is slow from deep in other imports.
+        _import_for_helpers("arviz_base", "pymc")
+        from conjugauge.commands.per_row import textbook_gap, textbook_model
 
-        textbook = textbook_model(columns, fit) if options.per_row else None
+        if options.per_row:
+            textbook = textbook_model(columns, fit)
+        else:
+            compared = helpers.enter_context(in_background(partial(textbook_gap, fit)))
+        _import_for_helpers("arviz", *["matplotlib.figure"] * plots)
     ranking = Ranking.of(posterior)
     say(options, *_description(columns, fit, notes, priors), *_ranking_lines(ranking), "")
 
@@ -80,7 +86,7 @@ def _run(options: argparse.Namespace, helpers: ExitStack) -> int:
             say(options, "Exact posterior, with 95% intervals:")
             say(options, *summary_lines(posterior, summary), "")
         early = helpers.enter_context(in_background(partial(draft, posterior, **shown)))
-        result = _verdict(options, fit, textbook)
+        result = _verdict(options, fit, textbook, compared)
         late = helpers.enter_context(in_background(partial(draft, result, **shown)))
 
         def drafted() -> Draft:
@@ -149,24 +155,22 @@ def _run(options: argparse.Namespace, helpers: ExitStack) -> int:
     return 0 if result is None else EXIT_STATUS[result.verdict]
 
 
-def _import_once(plots: bool) -> None:
+def _import_for_helpers(*names: str) -> None:
     """Or each helper process would import these for itself."""
-    # ArviZ's base inspects each frame of the stack, which is slow from deep in other imports.
-    for name in ("arviz_base", "pymc", "arviz", *["matplotlib.figure"] * plots):
+    for name in names:
         import_module(name)
 
 
-def _verdict(options: argparse.Namespace, fit: Fit, textbook: Any) -> Result:
+def _verdict(
+    options: argparse.Namespace, fit: Fit, textbook: Any, compared: Callable[[], Any] | None
+) -> Result:
+    """Of the textbook model's draws, or else of the fast model's, which is compared with it."""
     from conjugauge.analysis.checking.model_density import with_density
     from conjugauge.analysis.checking.verify import verify
-    from conjugauge.commands.per_row import textbook_gap
 
     settings = {name: getattr(options, name) for name in ("sampler", "draws", "max_draws", "seed")}
-    if textbook is not None:
-        return verify(fit.posterior, model=textbook, **settings)
-    with in_background(partial(textbook_gap, fit)) as compared:
-        result, gap = verify(fit.posterior, **settings), compared()
-    return result if gap.matches else with_density(result, gap)
+    result = verify(fit.posterior, model=textbook, **settings)
+    return result if compared is None or (gap := compared()).matches else with_density(result, gap)
 
 
 def _family_columns(fit: Fit) -> list[str]:

@@ -29,7 +29,7 @@ def element_labels(axes: Axes) -> list[str]:
     >>> element_labels((Axis("class", ["a", "b"]), Axis("feature", ["x"])))
     ['a, x', 'b, x']
     """
-    return [", ".join(map(str, cell)) for cell in product(*(axis.labels for axis in axes))]
+    return list(map(", ".join, product(*(map(str, axis.labels) for axis in axes))))
 
 
 def quantity_names(name: str, labels: Iterable[str]) -> list[str]:

@@ -276,6 +276,7 @@ def test_diagnostics_equal_arviz(chains, draws):
 )
 def test_interpolated_scores_equal_exact_ones(distribution):
     values = distribution.rvs((1000, 3), random_state=0)
+    values[7, 1] = distribution.ppf(1e-11)[1]  # beyond the grid
     grid, rng = ScoreGrid.of(distribution, (3,)), np.random.default_rng(0)
     assert (grid is None) == (distribution.dist.name == "triang")
     scores = normal_scores(values, distribution, Precision(), rng, grid).scores
