@@ -1,6 +1,7 @@
 """The command line's options and exit status. This module imports nothing slow."""
 
 import argparse
+import atexit
 import gc
 import os
 import signal
@@ -331,7 +332,17 @@ def _stop(*_: Any) -> None:
     os._exit(INTERRUPTED)
 
 
+def _skip_teardown(finished: list[int]) -> None:
+    """Taking the libraries apart would last a quarter of a second."""
+    for status in finished:
+        os._exit(status)
+
+
 def main() -> None:
+    finished: list[int] = []
+    # The other commands may run a user's code, whose open files the teardown has to flush.
+    if sys.argv[1:2] in (["run"], ["predict"]):
+        atexit.register(_skip_teardown, finished)  # first, so it follows the libraries' clean-ups
     # Imports make many objects and little garbage, so collecting less often saves a tenth of a run.
     gc.set_threshold(1_000_000)
     for interrupt in stop_signals():
@@ -346,5 +357,7 @@ def main() -> None:
         cause = output.failure.strerror
         print(f"conjugauge: cannot write to standard output: {cause}", file=sys.stderr)
         status = status or BAD_INPUT
+    sys.stderr.flush()
+    finished.append(status)
     gc.freeze()
     sys.exit(status)
