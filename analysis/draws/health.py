@@ -40,7 +40,10 @@ def rhat_limit(parameters: int) -> float:
 def chain_health(series: Array) -> dict[str, Array]:
     """Of (series, chain, draw): ArviZ's diagnostics, and the ways of not mixing that last."""
     found = convergence(series)
-    still = series.min(2) == series.max(2)
+    # Few chains end where they began, and only those need reading through.
+    still = series[..., 0] == series[..., -1]
+    suspects = series[still]
+    still[still] = (suspects == suspects[:, :1]).all(1)
     constant = still.all(1) & (series[:, :, 0] == series[:, :1, 0]).all(1)
     apart = found["r_hat"] > APART_RHAT
     for i in np.flatnonzero(apart) if series.shape[1] > 1 else ():
