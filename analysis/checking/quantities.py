@@ -62,7 +62,7 @@ def measure(reference: Reference, draws: Values, rng: np.random.Generator) -> li
         parts = list(product(range(chains), _parts(length, draws)))
         for together in batched(parts, 2 if len(parts) > chains else 1):
             pivots = (
-                reference.pivots({name: _numeric(x[chain, part]) for name, x in draws.items()})
+                _pivots(reference, {name: _numeric(x[chain, part]) for name, x in draws.items()})
                 for chain, part in together
             )
             for number, alike in enumerate(zip(*pivots, strict=True)):
@@ -83,6 +83,11 @@ def measure(reference: Reference, draws: Values, rng: np.random.Generator) -> li
             table = table.assign(**_summaries(quantities.scores, raw))
             quantities.table = _without_random_noise(quantities, table, lumped > 0)
     return found
+
+
+def _pivots(reference: Reference, draws: Values) -> Iterator[Pivot]:
+    """A variable may have no elements, as the slopes of a regression on no columns."""
+    return (pivot for pivot in reference.pivots(draws) if pivot.values.size)
 
 
 def _precision(pivot: Pivot, precisions: Mapping[str, Precision]) -> Precision:
@@ -225,9 +230,9 @@ def _blurs(
             pivot.values, pivot.distribution, precision, np.random.default_rng(0)
         ).scores
 
-    before = [scores(pivot) for pivot in reference.pivots(few)]
+    before = [scores(pivot) for pivot in _pivots(reference, few)]
     try:
-        after = [scores(pivot) for pivot in reference.pivots(moved)]
+        after = [scores(pivot) for pivot in _pivots(reference, moved)]
     except OutsideSupport:
         after = before
     for first, second in zip(before, after, strict=True):

@@ -26,6 +26,8 @@ class Precision:
 
     @classmethod
     def of(cls, values: Array) -> "Precision":
+        if not values.size:
+            return cls(relative=0)
         sample = values[:, :: max(values.shape[1] // 16, 1)].ravel()
         sample = sample[:: max(len(sample) // 512, 1)].astype(float)
         if (sample == sample.round()).all():

@@ -64,8 +64,8 @@ class ModelGraphs:
                 for seed in np.random.default_rng(0).integers(2**30, size=STARTS)
             ]
         self.shapes = {rv.name: self.starts[0][rv.name].shape[1:] for rv in model.free_RVs}
-        if empty := [name for name, shape in self.shapes.items() if 0 in shape]:
-            raise InputError(f"{empty[0]} has no elements; leave it out of the model")
+        if all(0 in shape for shape in self.shapes.values()):
+            raise InputError("the free variables have no elements, so there are no draws to check")
         self.variables = {name: self.axes(name, shape) for name, shape in self.shapes.items()}
         self.inputs: dict[str, Variable] = {
             rv.name: pt.TensorType(rv.dtype, self.shapes[rv.name])(rv.name) for rv in model.free_RVs

@@ -30,7 +30,7 @@ def log_density_of(density: LogDensity, draws: Values) -> Array:
 
 def _require_unchanged(name: str, drawn: Array, restored: Array, usable: Array) -> None:
     """A transform drops what its constraint fixes, such as the last share of a simplex."""
-    if not usable.any():
+    if not (usable.any() and drawn.size):
         return
     drawn, restored = (x[usable].reshape(usable.sum(), -1) for x in (drawn, restored))
     excess = abs(drawn - restored).max(1) / np.maximum(abs(drawn).sum(1), 1e-6)

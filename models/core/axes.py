@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import product
+from math import prod
 from typing import Any
 
 from conjugauge.models.core.arrays import Array, Values
@@ -39,5 +40,5 @@ def quantity_names(name: str, labels: Iterable[str]) -> list[str]:
 def over_chains(function: Callable[[Values], Values], values: Values) -> dict[str, Array]:
     """Apply a function of (draw, ...) arrays to (chain, draw, ...) ones."""
     shape = next(iter(values.values())).shape[:2]
-    found = function({name: x.reshape(-1, *x.shape[2:]) for name, x in values.items()})
+    found = function({name: x.reshape(prod(shape), *x.shape[2:]) for name, x in values.items()})
     return {name: x.reshape(*shape, *x.shape[1:]) for name, x in found.items()}

@@ -107,6 +107,8 @@ class KnownPosterior(ABC):
         tables = []
         for name, axes in self.variables.items():
             marginal, shape = self[name], shape_of(axes)
+            if 0 in shape:
+                continue
             columns = {
                 "mean": marginal.mean(),
                 "sd": marginal.std(),

@@ -129,8 +129,20 @@ def test_groups_that_are_numbered_from_one_are_refused(place):
         cg.verify(model, seed=1)
 
 
-def test_a_variable_with_no_elements_is_refused():
+def test_a_variable_with_no_elements_leaves_the_others_to_be_checked(tmp_path):
+    with pm.Model() as model:
+        slopes = pm.HalfNormal("slopes", shape=0)
+        pm.Normal("y", pm.Normal("level") + np.ones((3, 0)) @ slopes, observed=[1, 2, 5])
+    result = cg.verify(model, seed=1)
+    assert result.verdict == "agrees"
+    assert result.table.loc["level", "exact_mean"] == pytest.approx(8 / 4, abs=0.02)
+    assert "level" in cg.report(result, tmp_path / "report.html", plots=False).read_text()
+    result.trace["posterior"]["level"] += 0.5
+    assert cg.check(result.trace, result.reference).verdict == "disagrees"
+
+
+def test_a_model_with_no_elements_at_all_is_refused():
     with pm.Model() as model:
         pm.Normal("slopes", shape=0)
-    with pytest.raises(cg.InputError, match="slopes has no elements"):
+    with pytest.raises(cg.InputError, match="have no elements"):
         cg.verify(model)
