@@ -12,6 +12,7 @@ from conjugauge.models.core.errors import InputError, listed
 
 Rows = list[list[str]]
 MOST_TITLE_ROWS = 20
+QUOTED_CELL = re.compile(r'(?<![^\r\n\t;|,])"[^"]*(?:""[^"]*)*"(?![^\r\n\t;|,])')
 
 
 class SplitError(InputError):
@@ -19,8 +20,11 @@ class SplitError(InputError):
 
 
 def find_separator(lines: list[str], wanted: Collection[str] = ()) -> str:
+    # Under a wrong separator, the lines of a quoted cell would count as rows.
+    unquoted = QUOTED_CELL.sub("cell", "".join(lines)).splitlines()
+
     def rows_of_one_width(separator: str) -> int:
-        rows = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+        rows = csv.reader(unquoted, delimiter=separator, skipinitialspace=True)
         widths = Counter(len(row) for row in islice(rows, 50) if row)
         width, count = max(widths.items(), key=lambda item: item[::-1], default=(1, 0))
         return count if width > 1 else 0

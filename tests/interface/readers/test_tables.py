@@ -13,7 +13,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as parquet
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import conjugauge as cg
@@ -297,6 +297,7 @@ def test_a_typo_in_a_late_chunk_names_its_row(opened, small_chunks, row, value):
 
 
 @settings(derandomize=True, max_examples=60, deadline=None)
+@example(rows=[(None, ";\n;")], dialect=(",", "."), encoding="utf-8", block=64)
 @given(
     rows=st.lists(
         st.tuples(st.none() | st.floats(allow_nan=False), st.text('ab ,;"\t\né', max_size=8)),
