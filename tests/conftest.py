@@ -1,3 +1,5 @@
+import gc
+import os
 from pathlib import Path
 
 import pandas as pd
@@ -29,3 +31,10 @@ def iris():
 @pytest.fixture
 def breast_cancer():
     return _table("breast_cancer", "diagnosis")
+
+
+def pytest_configure():
+    # Compiling makes many objects, and each full collection reads them all.
+    gc.set_threshold(100_000)
+    # For the parallel workers, which start after this. Each has one core for BLAS to spin on.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")

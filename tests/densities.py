@@ -1,11 +1,15 @@
 """A PyMC model's log density at a posterior's variables, without the package's formulas."""
 
 import numpy as np
+import pytensor
 from pymc.model.transform.conditioning import remove_value_transforms
 
 SLOW_TO_RUN_QUICK_TO_BUILD = "FAST_COMPILE"
+# Even that mode would call the C compiler for each scalar operation.
+without_c = pytensor.config.change_flags(cxx="")
 
 
+@without_c
 def row_density(model, values):
     """The textbook model, as a density of the posterior's own variables."""
     log_density = remove_value_transforms(model).compile_logp(mode=SLOW_TO_RUN_QUICK_TO_BUILD)
@@ -28,6 +32,7 @@ def row_density(model, values):
     return np.array(found)
 
 
+@without_c
 def fast_density(posterior, count=4):
     """Draws of the variables, and the fast model's density of them. The Jacobian is numerical."""
     model, rng = posterior.to_pymc(), np.random.default_rng(1)
